@@ -1,0 +1,2 @@
+//! The chaos suite.
+fn main() {}

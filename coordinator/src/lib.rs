@@ -1,0 +1,1 @@
+//! The lease table, Raft cluster and HTTP API of flakelease.

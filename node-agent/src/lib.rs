@@ -1,0 +1,1 @@
+//! Mints Snowflake IDs under a lease.

@@ -1,0 +1,3 @@
+//! The `flakelease` command line: parse, call a library, print.
+
+fn main() {}
