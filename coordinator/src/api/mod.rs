@@ -1,0 +1,8 @@
+//! The JSON bodies of the administrative routes. Those of the lease routes are in
+//! [`flakelease_common::protocol`].
+
+mod cluster;
+mod pools;
+
+pub use cluster::*;
+pub use pools::*;

@@ -1,0 +1,22 @@
+//! Every fixed limit of a coordinator. `docs/operations.md` lists them for operators.
+//!
+//! The table enforces some of these, so all replicas must agree on them: raising one takes a new
+//! format version.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub(crate) const MAX_POOLS: usize = 256;
+pub(crate) const MAX_WORKERS_IN_POOL: u32 = 65_536;
+pub(crate) const MAX_WORKERS_IN_CLUSTER: usize = 1 << 20;
+pub(crate) const MAX_WORKERS_IN_LEASE: u32 = 1024;
+pub(crate) const MAX_HOLDER_BYTES: usize = 512;
+pub(crate) const MAX_NAME_BYTES: usize = 128;
+/// How many past leases and reservations `whois` remembers for each worker.
+pub(crate) const HISTORY_PER_WORKER: usize = 32;
+
+pub(crate) const MIN_TTL: Duration = Duration::from_millis(100);
+pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(30);
+pub(crate) const MAX_TTL_RANGE: RangeInclusive<Duration> = MIN_TTL..=Duration::from_secs(86_400);
+pub(crate) const MAX_SKEW_RANGE: RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(3600);

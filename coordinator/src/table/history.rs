@@ -1,0 +1,54 @@
+//! Who was entitled to one worker in the past.
+
+use flakelease_common::{Epoch, Tick};
+use serde::{Deserialize, Serialize};
+
+use crate::limits::HISTORY_PER_WORKER;
+
+/// A window that has ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) owner: Owner,
+    pub(super) floor: Tick,
+    pub(super) ceiling: Tick,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Owner {
+    Lease { epoch: Epoch, holder: std::sync::Arc<str> },
+    Reservation,
+}
+
+/// A worker's latest records, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct History {
+    records: Vec<Record>,
+    /// Below this tick, records may have been dropped.
+    known_from: Tick,
+}
+
+impl History {
+    pub(super) fn starting_at(known_from: Tick) -> Self {
+        Self { records: Vec::new(), known_from }
+    }
+
+    pub(super) fn push(&mut self, record: Record) {
+        if record.floor >= record.ceiling {
+            return;
+        }
+        if self.records.len() >= HISTORY_PER_WORKER {
+            self.known_from = self.known_from.max(self.records.remove(0).ceiling);
+        }
+        // Most workers of a large pool have one record, and `push` would make room for four.
+        self.records.reserve_exact(1);
+        self.records.push(record);
+    }
+
+    pub(super) fn covering(&self, tick: Tick) -> Option<&Record> {
+        self.records.iter().find(|record| (record.floor..record.ceiling).contains(&tick))
+    }
+
+    pub(super) fn has_forgotten(&self, tick: Tick) -> bool {
+        tick < self.known_from
+    }
+}

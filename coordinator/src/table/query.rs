@@ -1,0 +1,131 @@
+//! Reports drawn from the table. `now` only sorts leases into live and lapsed.
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use flakelease_common::protocol::ApiError;
+use flakelease_common::{Epoch, Id, Parts, Tick, WallTime, WorkerId, WorkerSet};
+
+use super::Table;
+use super::history::Owner;
+use super::pool::{Pool, State};
+use crate::api::{Entitlement, LeasePage, PoolInfo, PoolUse, Whois};
+use crate::refusal::invalid;
+
+impl Table {
+    /// Roughly how many records a snapshot of the table has.
+    pub(crate) fn size(&self) -> usize {
+        self.pools.values().map(|pool| pool.workers.len() + pool.leases.len()).sum()
+    }
+
+    pub(crate) fn pool_use(&self, now: WallTime) -> Vec<PoolUse> {
+        self.pools.values().map(|pool| pool.usage(now)).collect()
+    }
+
+    pub(crate) fn pool_info(&self, name: &str, now: WallTime) -> Result<PoolInfo, ApiError> {
+        let pool = self.pool(name)?;
+        Ok(PoolInfo {
+            usage: pool.usage(now),
+            range: pool.workers.keys().copied().collect(),
+            leased_workers: pool.in_state(|state| matches!(state, State::Held(_))).collect(),
+            lapsed_workers: pool.lapsed(now).collect::<WorkerSet>(),
+            reserved_workers: pool.in_state(|state| state == State::Reserved).collect(),
+        })
+    }
+
+    /// Up to `limit` open leases with epochs above `after`, lowest first.
+    pub(crate) fn leases(
+        &self,
+        pool: &str,
+        after: Option<Epoch>,
+        limit: usize,
+        now: WallTime,
+    ) -> Result<LeasePage, ApiError> {
+        let pool = self.pool(pool)?;
+        let mut rest = pool.leases.range((after.map_or(Unbounded, Excluded), Unbounded));
+        let page = rest.by_ref().take(limit).map(|(epoch, grant)| pool.describe(*epoch, grant));
+        let leases: Vec<_> = page.collect();
+        let next = rest.next().and(leases.last()).map(|last| last.epoch);
+        Ok(LeasePage { leases, next, now })
+    }
+
+    /// Who was entitled to mint `id`.
+    ///
+    /// # Errors
+    /// If there is no such pool, or the ID does not fit its layout.
+    pub fn whois(&self, pool: &str, id: Id) -> Result<Whois, ApiError> {
+        let pool = self.pool(pool)?;
+        let Parts { tick, time, worker, sequence, .. } =
+            pool.layout.decode(id).ok_or_else(|| {
+                invalid(format!("{id} has more bits than the layout of pool {:?}", pool.name))
+            })?;
+        let without_lease = |entitlement| Whois {
+            id,
+            pool: pool.name.clone(),
+            time,
+            worker,
+            sequence,
+            entitlement,
+            holder: None,
+            epoch: None,
+            not_before: None,
+            not_after: None,
+            open: None,
+        };
+        let leased = |epoch, holder: &str, floor: Tick, ceiling: Tick| Whois {
+            holder: Some(holder.to_owned()),
+            epoch: Some(epoch),
+            not_before: Some(pool.layout.time_of(floor)),
+            not_after: Some(pool.layout.time_of(ceiling)),
+            open: Some(pool.leases.contains_key(&epoch)),
+            ..without_lease(Entitlement::Leased)
+        };
+        let Some(slot) = pool.workers.get(&worker) else {
+            return Ok(without_lease(Entitlement::NoLease));
+        };
+        if let State::Held(epoch) = slot.state
+            && let Some(grant) = pool.leases.get(&epoch)
+            && (grant.floor..grant.ceiling).contains(&tick)
+        {
+            return Ok(leased(epoch, &grant.holder, grant.floor, grant.ceiling));
+        }
+        let in_gap = self.gaps.iter().any(|gap| gap.contains(&time));
+        Ok(match slot.history.covering(tick) {
+            Some(record) => match &record.owner {
+                Owner::Lease { epoch, holder } => {
+                    leased(*epoch, holder, record.floor, record.ceiling)
+                }
+                Owner::Reservation => without_lease(Entitlement::Reserved),
+            },
+            None if slot.state == State::Reserved && tick >= slot.ceiling => {
+                without_lease(Entitlement::Reserved)
+            }
+            None if in_gap || slot.history.has_forgotten(tick) => {
+                without_lease(Entitlement::NoLongerKnown)
+            }
+            None => without_lease(Entitlement::NoLease),
+        })
+    }
+}
+
+impl Pool {
+    fn lapsed(&self, now: WallTime) -> impl Iterator<Item = WorkerId> {
+        let present = self.layout.round_down(now);
+        self.index.held.iter().take_while(move |(end, _)| *end <= present).map(|(_, id)| *id)
+    }
+
+    fn usage(&self, now: WallTime) -> PoolUse {
+        let (size, leased, free) =
+            (self.workers.len(), self.index.held.len(), self.index.free.len());
+        PoolUse {
+            name: self.name.clone(),
+            layout: self.layout,
+            ends_at: self.layout.end(),
+            size: size as u32,
+            leased: leased as u32,
+            lapsed: self.lapsed(now).count() as u32,
+            reserved: (size - leased - free) as u32,
+            free: free as u32,
+            leases: self.leases.len() as u32,
+        }
+    }
+}
