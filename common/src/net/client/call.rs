@@ -1,0 +1,102 @@
+//! Sends a request, and says what is known of its outcome.
+
+use std::error::Error;
+
+use reqwest::{RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+
+use crate::protocol::{ApiError, ErrorBody};
+
+/// Bounds what a server that is not ours can make a client hold.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// Why a call gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    /// The server answered with this error.
+    #[error(transparent)]
+    Api(ApiError),
+    /// No connection was made, so the request certainly had no effect.
+    #[error("{0}")]
+    NotSent(String),
+    /// The request may or may not have taken effect.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl From<reqwest::Error> for CallError {
+    fn from(error: reqwest::Error) -> Self {
+        let server = error.url().map_or_else(|| "the server".into(), origin);
+        if error.is_connect() || error.is_builder() {
+            let cause = causes(&error);
+            Self::NotSent(format!("cannot connect to {server}: {cause}{}", advice(&cause)))
+        } else if error.is_timeout() {
+            Self::Unknown(format!("{server} did not answer in time"))
+        } else {
+            Self::Unknown(format!("no answer from {server}: {}", causes(&error)))
+        }
+    }
+}
+
+/// Sends `request`, and reads a successful answer as JSON. An empty body reads as `null`.
+pub async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, CallError> {
+    let mut response = send(request).await?;
+    let body = read(&mut response).await?;
+    serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+        .map_err(|error| foreign(&response, &format!("an unexpected body ({error})")))
+}
+
+/// Sends `request`, and gives the answer unread if its status is a success.
+pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
+    let mut response = request.send().await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    match serde_json::from_slice::<ErrorBody>(&read(&mut response).await?) {
+        Ok(body) => Err(CallError::Api(body.error)),
+        // As from a load balancer, which may have passed the request on first.
+        Err(_) => Err(foreign(&response, response.status().as_str())),
+    }
+}
+
+async fn read(response: &mut Response) -> Result<Vec<u8>, CallError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+            return Err(foreign(response, "more than 64 MiB"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn foreign(response: &Response, what: &str) -> CallError {
+    let server = origin(response.url());
+    CallError::Unknown(format!(
+        "{server} answered with {what}; check that it is a flakelease node's client port"
+    ))
+}
+
+fn origin(url: &reqwest::Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+/// The chain of causes, without the layers that only say that something failed.
+fn causes(error: &reqwest::Error) -> String {
+    let chain = std::iter::successors(error.source(), |&cause| cause.source());
+    let mut texts: Vec<_> = chain.map(ToString::to_string).collect();
+    texts.retain(|text| !text.starts_with("client error") && text != "tcp connect error");
+    texts.dedup();
+    if texts.is_empty() { error.to_string() } else { texts.join(": ") }
+}
+
+/// The next step after the TLS failures that people meet first.
+fn advice(cause: &str) -> &'static str {
+    if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
+        "; give the CA file that signed the server's certificate"
+    } else if cause.contains("InvalidContentType") {
+        "; the server does not speak TLS, so use http://"
+    } else {
+        ""
+    }
+}

@@ -1,0 +1,198 @@
+//! The accept loop: the cap on connections, their timeouts, and shutdown.
+//!
+//! At the cap, a newcomer takes the place of the connections that have kept the server waiting
+//! longest. So idle or slow clients, however many, cannot keep out an agent that comes to renew.
+//! A newcomer is refused only while a handler is at work on every connection.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use tokio::task::{self, JoinSet};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+
+use super::activity::{Activity, Phase};
+use super::connection::{Connection, refusing};
+use super::listener::Stream;
+use super::{Listener, Tls};
+use crate::protocol::{ApiError, ErrorCode};
+
+/// How many connections past the cap may be hearing their refusal. Any more are just closed.
+const MAX_REFUSALS: usize = 64;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
+/// The limits of a server, and its TLS.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Applies to TCP only.
+    pub tls: Option<Tls>,
+    /// The cap on connections. It is lowered to half of the process's limit on open files.
+    pub max_connections: usize,
+    /// The time that a client has for its handshake and its headers.
+    pub header_timeout: Duration,
+    /// The time after which an unused connection, or one with an unfinished body, is closed.
+    pub idle_timeout: Duration,
+    /// The time that requests in flight have to finish at shutdown.
+    pub shutdown_timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            tls: None,
+            max_connections: 10_000,
+            header_timeout: Duration::from_secs(10),
+            // Above the 60 s of common load balancers, so that they are the ones to hang up.
+            idle_timeout: Duration::from_secs(75),
+            shutdown_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+/// Serves `router` until `shutdown` completes, and then lets requests in flight finish.
+/// Dropping the future closes every connection at once.
+pub async fn serve(
+    listener: Listener,
+    router: Router,
+    mut options: Options,
+    shutdown: impl Future<Output = ()>,
+) {
+    // The other half is for storage, peers and forwarded requests.
+    options.max_connections = options.max_connections.min(raise_open_file_limit() / 2).max(1);
+    let mut server = Server {
+        // This builds the routes now. Without it axum does so for each request.
+        router: router.with_state(()),
+        options,
+        tasks: JoinSet::new(),
+        open: HashMap::new(),
+        refusals: JoinSet::new(),
+        warned: None,
+    };
+    let mut sweeps = interval(SWEEP_EVERY);
+    sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut shutdown = pin!(shutdown);
+    loop {
+        tokio::select! {
+            biased;
+            () = &mut shutdown => break,
+            Some(ended) = server.tasks.join_next_with_id() => {
+                server.open.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+            }
+            _ = sweeps.tick() => server.close_overdue(),
+            accepted = listener.accept() => match accepted {
+                Ok(stream) => server.admit(stream).await,
+                Err(error) => server.recover(&error).await,
+            },
+        }
+    }
+    drop(listener);
+    server.open.values().for_each(|activity| activity.close.notify_one());
+    while server.tasks.join_next().await.is_some() {}
+}
+
+struct Server {
+    router: Router,
+    options: Options,
+    tasks: JoinSet<()>,
+    /// The connections that have not been told to close.
+    open: HashMap<task::Id, Arc<Activity>>,
+    refusals: JoinSet<()>,
+    warned: Option<Instant>,
+}
+
+impl Server {
+    async fn admit(&mut self, stream: Stream) {
+        let cap = self.options.max_connections;
+        if self.open.len() >= cap {
+            self.warn(format_args!("at the limit of {cap} connections; closing idle ones"));
+            // Those just admitted get to read their requests before they are judged idle.
+            task::yield_now().await;
+            self.make_room();
+        }
+        let activity = Activity::new();
+        let (tls, grace) = (self.options.tls.clone(), self.options.shutdown_timeout);
+        if self.open.len() < cap {
+            let connection =
+                Connection { router: self.router.clone(), activity: Arc::clone(&activity), grace };
+            self.open.insert(self.tasks.spawn(connection.run(stream, tls)).id(), activity);
+            return;
+        }
+        while self.refusals.try_join_next().is_some() {}
+        if self.refusals.len() < MAX_REFUSALS {
+            let message = format!("all {cap} connections are busy; try again, or try another node");
+            let error = ApiError::new(ErrorCode::Overloaded, message);
+            let router = refusing(error.retry_after(Duration::from_secs(1)));
+            let refusal = Connection { router, activity, grace }.run(stream, tls);
+            self.refusals.spawn(async { _ = timeout(REFUSAL_TIMEOUT, refusal).await });
+        }
+    }
+
+    /// Closes the connections that have waited longest: several, to spread the cost of the search.
+    fn make_room(&mut self) {
+        let waiting = self.open.iter().filter(|(_, activity)| activity.phase() != Phase::Busy);
+        let mut waiting: Vec<_> = waiting.map(|(&id, activity)| (activity.since(), id)).collect();
+        waiting.sort_unstable_by_key(|&(since, _)| since);
+        for (_, id) in &waiting[..waiting.len().div_ceil(32)] {
+            if let Some(activity) = self.open.remove(id) {
+                activity.close.notify_one();
+            }
+        }
+    }
+
+    fn close_overdue(&mut self) {
+        let now = Instant::now();
+        let overdue = self.open.extract_if(|_, activity| {
+            let limit = match activity.phase() {
+                Phase::Head => self.options.header_timeout,
+                Phase::Body | Phase::Idle => self.options.idle_timeout,
+                Phase::Busy => return false,
+            };
+            now.saturating_duration_since(activity.since()) > limit
+        });
+        overdue.for_each(|(_, activity)| activity.close.notify_one());
+    }
+
+    /// Outlasts a failed accept, which means that a client left early or that files ran out.
+    async fn recover(&mut self, error: &io::Error) {
+        use io::ErrorKind::{ConnectionAborted, ConnectionReset};
+        if !matches!(error.kind(), ConnectionAborted | ConnectionReset) {
+            self.warn(format_args!("cannot accept a connection: {error}; closing idle ones"));
+            self.make_room();
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    fn warn(&mut self, message: impl std::fmt::Display) {
+        if self.warned.is_none_or(|at| at.elapsed() > WARN_EVERY) {
+            self.warned = Some(Instant::now());
+            tracing::warn!("{message}");
+        }
+    }
+}
+
+/// Raises the soft limit on open files, often a mere 1,024, as far as is allowed, and returns it.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn raise_open_file_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a live `rlimit`, which is all that the call writes.
+    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) } != 0 {
+        return usize::MAX;
+    }
+    let rlim_cur = limit.rlim_max.min(1 << 20).max(limit.rlim_cur);
+    // SAFETY: the pointer is to a live `rlimit`, which the call only reads.
+    if unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur, ..limit }) } == 0 {
+        limit.rlim_cur = rlim_cur;
+    }
+    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+#[cfg(not(unix))]
+fn raise_open_file_limit() -> usize {
+    usize::MAX
+}

@@ -1,0 +1,101 @@
+//! One connection, from its handshake to its close.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::header::CONNECTION;
+use hyper::Request;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::Tls;
+use super::activity::{Activity, Phase, Tracked};
+use super::listener::Stream;
+use crate::protocol::{ApiError, ErrorCode};
+
+/// Room for the cookies that a browser sends to every port of localhost.
+const MAX_HEADER_BYTES: usize = 32 << 10;
+/// The first byte of every TLS connection.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+pub(super) struct Connection {
+    pub(super) router: Router,
+    pub(super) activity: Arc<Activity>,
+    /// How long an answer may take once the connection is told to close.
+    pub(super) grace: Duration,
+}
+
+/// A router that gives `error` for every request, and then hangs up.
+pub(super) fn refusing(error: ApiError) -> Router {
+    Router::new().fallback(|| async { ([(CONNECTION, "close")], error) })
+}
+
+impl Connection {
+    pub(super) async fn run(self, stream: Stream, tls: Option<Tls>) {
+        match (stream, tls) {
+            // Boxed, or each plain connection would carry kilobytes of unused TLS state.
+            (Stream::Tcp(stream), Some(tls)) => Box::pin(self.https(stream, tls)).await,
+            (Stream::Tcp(stream), None) => self.http(stream).await,
+            #[cfg(unix)]
+            (Stream::Unix(stream), _) => self.http(stream).await,
+        }
+    }
+
+    async fn https(self, stream: TcpStream, tls: Tls) {
+        let mut first = [TLS_HANDSHAKE];
+        tokio::select! {
+            _ = stream.peek(&mut first) => {}
+            () = self.activity.close.notified() => return,
+        }
+        if first != [TLS_HANDSHAKE] {
+            let error = ApiError::new(ErrorCode::InvalidRequest, "this port has TLS; use https://");
+            return Self { router: refusing(error), ..self }.http(stream).await;
+        }
+        let handshake = tokio::select! {
+            handshake = tls.acceptor().accept(stream) => handshake,
+            () = self.activity.close.notified() => return,
+        };
+        match handshake {
+            Ok(stream) => self.http(stream).await,
+            // The client is told why, and anybody can cause this, so it is not worth a warning.
+            Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
+        }
+    }
+
+    async fn http(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let activity = &self.activity;
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(|request: Request<Incoming>| {
+            activity.enter(if request.body().is_end_stream() { Phase::Busy } else { Phase::Body });
+            let answer = router.call(request.map(|body| Tracked(body, Arc::clone(activity))));
+            async move {
+                let Ok(response) = answer.await;
+                activity.enter(Phase::Idle);
+                Ok::<_, Infallible>(response)
+            }
+        });
+        let mut connection = pin!(
+            http1::Builder::new()
+                .header_read_timeout(None)
+                .max_header_size(MAX_HEADER_BYTES)
+                .serve_connection(TokioIo::new(Tracked(stream, Arc::clone(activity))), service)
+        );
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            () = activity.close.notified() => {}
+        }
+        if matches!(activity.phase(), Phase::Busy | Phase::Idle) {
+            connection.as_mut().graceful_shutdown();
+            let _ = tokio::time::timeout(self.grace, connection).await;
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! An HTTP server with limits, TLS, bearer tokens, and errors that are always JSON.
+
+mod accept;
+mod access;
+mod activity;
+mod connection;
+mod extract;
+mod listener;
+mod tls;
+mod tokens;
+
+pub use accept::{Options, serve};
+pub use access::{Access, check_exposure};
+pub use extract::{
+    Json, MAX_BODY_BYTES, Path, Query, method_not_allowed, not_found, read_body, with_fallbacks,
+};
+pub use listener::Listener;
+pub use tls::Tls;
+pub use tokens::{Role, Tokens};
