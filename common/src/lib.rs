@@ -2,22 +2,33 @@
 //!
 //! Services that mint IDs depend on `flakelease-agent`, which re-exports what they need from here.
 
+#[cfg(feature = "audit")]
+pub mod audit;
+mod bounds;
 mod clock;
 mod id;
+mod inspect;
+mod kind;
 mod layout;
 mod lease;
 #[cfg(any(feature = "client", feature = "server"))]
 #[doc(hidden)]
 pub mod net;
+mod notation;
 pub mod protocol;
 #[doc(hidden)]
 pub mod safeguard;
+mod sql;
 mod time;
 mod workers;
 
+pub use bounds::{Bounds, BoundsError, bounds};
 pub use clock::{Clock, SystemClock};
 pub use id::{Id, IdError};
+pub use inspect::{InspectError, Inspection, inspect};
+pub use kind::{IdKind, IdKindError};
 pub use layout::{Layout, LayoutError, Parts};
 pub use lease::{Epoch, Lease, Token, TokenError};
+pub use sql::postgres_functions;
 pub use time::{MonoTime, Tick, TimeError, WallTime, format_duration, parse_duration};
 pub use workers::{WorkerId, WorkerSet, WorkerSetError};
