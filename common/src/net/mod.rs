@@ -3,6 +3,8 @@
 //! TLS is rustls with ring. The provider is named at each use and never installed for the whole
 //! process, since that choice belongs to the program that embeds an agent.
 
+#[cfg(feature = "certs")]
+pub mod certs;
 #[cfg(feature = "client")]
 pub mod client;
 mod pem;
