@@ -66,7 +66,7 @@ fn ungroup(text: &str) -> Option<String> {
 }
 
 /// Whether this is a line that a database's shell draws across a table.
-pub(super) fn is_rule(text: &str) -> bool {
+fn is_rule(text: &str) -> bool {
     text.chars().count() > 1
         && text.contains(['-', '=', '─', '═'])
         && text.chars().all(|c| matches!(c, '-' | '+' | '=' | '|' | ':' | ' ' | '─'..='╬'))

@@ -22,7 +22,12 @@ pub(super) fn head(input: impl Read, limit: usize) -> Result<Vec<u8>, Cause> {
 
 /// Turns UTF-16 into UTF-8. Other encodings pass as they are, since all agree on the digits.
 pub(super) fn decode(input: &mut dyn Read) -> Result<impl Read, Cause> {
-    let start = head(&mut *input, 8)?;
+    let start = head(&mut *input, 4096)?;
+    let digits = |order: fn([u8; 2]) -> u16| {
+        let units = start.as_chunks().0.iter().map(|unit| order(*unit));
+        units.filter(|unit| u8::try_from(*unit).is_ok_and(|byte| byte.is_ascii_digit())).count()
+    };
+    let (little, big) = (digits(u16::from_le_bytes), digits(u16::from_be_bytes));
     let encoding = match start[..] {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             return Err(Cause::Format("compressed: unpack it into a pipe, as with zcat"));
@@ -33,9 +38,10 @@ pub(super) fn decode(input: &mut dyn Read) -> Result<impl Read, Cause> {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
             return Err(Cause::Format("UTF-32: save it as UTF-8"));
         }
-        // With no byte-order mark. The decoder sees one for itself.
-        [1..=255, 0, _, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, 0, ..] => Some(UTF_16BE),
+        // The decoder sees a byte-order mark for itself.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => None,
+        _ if little > big.max(4) => Some(UTF_16LE),
+        _ if big > 4 => Some(UTF_16BE),
         _ => None,
     };
     let mut decoder = DecodeReaderBytesBuilder::new();
@@ -50,7 +56,7 @@ pub(super) enum Dialect {
     List,
     /// CSV with this delimiter.
     Delimited(u8),
-    /// A table drawn for a terminal, with bars between its cells and no quoting.
+    /// A table drawn with box characters. One drawn with `|` reads as CSV.
     Drawn,
 }
 
@@ -127,7 +133,7 @@ impl<R: BufRead> Rows<R> {
             Dialect::Delimited(_) => self.read_csv()?,
             Dialect::Drawn => {
                 let line = String::from_utf8_lossy(&self.line);
-                let bars = ['|', '│', '║'];
+                let bars = ['│', '║'];
                 let framed = line.strip_prefix(bars).and_then(|rest| rest.strip_suffix(bars));
                 self.row.set(framed.unwrap_or(&line).split(bars).map(str::as_bytes));
             }

@@ -1,7 +1,7 @@
 //! Works out, from the start of a file, where its IDs are. Where two readings are sound it
 //! refuses: the wrong column would give a wrong list of workers to reserve.
 
-use super::cell::{self, Likeness, is_decoration, is_rule, likeness};
+use super::cell::{self, Likeness, is_decoration, likeness};
 use super::error::{Cause, Fault};
 use super::rows::{Dialect, Row, Rows};
 use crate::Layout;
@@ -113,11 +113,9 @@ fn best_sample(start: &[u8], layout: &Layout) -> Result<Sample, Fault> {
     {
         return Err(Cause::Format("JSON: print its IDs one a line, as with jq -r").into());
     }
-    let drawn = text.lines().take(SAMPLE_ROWS).any(is_rule);
-    let bars = if drawn { Dialect::Drawn } else { Dialect::Delimited(b'|') };
-    let [tab, semicolon, comma] = [b'\t', b';', b','].map(Dialect::Delimited);
+    let [bar, tab, semicolon, comma] = [b'|', b'\t', b';', b','].map(Dialect::Delimited);
     // Of equals the last wins: the fewer cells, the fewer ways to misread them.
-    let samples = [comma, semicolon, bars, tab, Dialect::List]
+    let samples = [comma, semicolon, bar, Dialect::Drawn, tab, Dialect::List]
         .map(|dialect| Sample::new(start, dialect, layout));
     let best = samples.into_iter().max_by_key(|sample| (sample.best, sample.score, sample.named));
     Ok(best.expect("there are dialects"))
