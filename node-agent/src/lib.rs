@@ -1,1 +1,60 @@
-//! Mints Snowflake IDs under a lease.
+//! Mints Snowflake IDs that cannot repeat, locally, under a lease from a flakelease cluster.
+//!
+//! ```no_run
+//! use flakelease_agent::Agent;
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let agent = Agent::builder(["http://127.0.0.1:7400"]).holder("orders").connect().await?;
+//! let id = agent.next_id()?;
+//! println!("{id}");
+//! agent.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! A lease grants some worker IDs for a window of time, and the windows of one worker never
+//! overlap. An [`Agent`] mints only inside its window, and halts with a [`MintError`] otherwise,
+//! so a wrong clock or a lost cluster can cost availability, but never uniqueness. It keeps the
+//! lease on a thread of its own, and leaves the program's runtime, logger and signals alone.
+//!
+//! [`uuid7`] and [`ulid()`] need no cluster, and [`testing`] has agents for unit tests.
+
+// From the inside out. These four have no I/O and no clock, and the simulator runs them.
+mod cursor;
+mod generator;
+mod keeper;
+mod tenant;
+
+mod agent;
+mod builder;
+mod client;
+mod driver;
+mod error;
+mod fork;
+mod metrics;
+mod minter;
+mod ordered;
+mod shared;
+#[cfg(feature = "sidecar")]
+pub mod sidecar;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
+mod status;
+mod stopwatch;
+mod sync;
+pub mod testing;
+mod wait;
+
+pub use agent::{Agent, Fenced};
+pub use builder::Builder;
+pub use error::{ConnectError, Failure, MintError};
+pub use flakelease_common::protocol::{ApiError, ErrorCode};
+pub use flakelease_common::{
+    Bounds, BoundsError, Clock, Epoch, Id, IdError, IdKind, Layout, LayoutError, MonoTime, Parts,
+    SystemClock, Tick, TimeError, WallTime, WorkerId, bounds,
+};
+pub use metrics::Stats;
+pub use ordered::{OrderedIdError, ulid, uuid7};
+pub use status::{Status, StatusWatch};
+pub use ulid::Ulid;
+pub use uuid::Uuid;

@@ -1,0 +1,260 @@
+//! The handle that services mint with.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use flakelease_common::safeguard::{Enforced, Safeguards};
+use flakelease_common::{Epoch, Id, WorkerId};
+use futures_timer::Delay;
+use tokio::sync::watch;
+
+use crate::cursor::{Cursor, Run};
+use crate::generator::Window;
+use crate::shared::Shared;
+use crate::{MintError, Stats, Status, StatusWatch, wait};
+
+/// How long dropping the last handle blocks for. The release goes on in the background after it.
+const DROP_LIMIT: Duration = Duration::from_secs(1);
+/// How often a call that waits out a halt tries again.
+const HALT_POLL: Duration = Duration::from_millis(10);
+
+/// An ID, with what a downstream store needs to refuse the writes of a holder that was replaced:
+/// it keeps the highest epoch that it has seen for each worker of a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Fenced {
+    /// The ID.
+    pub id: Id,
+    /// The epoch of the lease that it was minted under.
+    pub epoch: Epoch,
+    /// The worker in the ID.
+    pub worker: WorkerId,
+}
+
+impl Fenced {
+    #[inline]
+    pub(crate) fn at(window: &Window, cursor: Cursor) -> Self {
+        let (worker, id) = window.space.id_at(cursor);
+        Self { id, epoch: window.epoch, worker }
+    }
+}
+
+/// Mints IDs locally, under a lease that a thread of its own keeps.
+///
+/// Clones share the lease, and their IDs rise strictly, across threads and changes of lease.
+/// Dropping the last clone releases the lease, and blocks for up to a second to do so.
+///
+/// The type parameter is for the project's own tests: write `Agent`.
+#[derive(Clone, Debug)]
+pub struct Agent<S: Safeguards = Enforced>(Arc<Handle<S>>);
+
+#[derive(Debug)]
+struct Handle<S: Safeguards> {
+    shared: Arc<Shared<S>>,
+    /// Closes when the thread ends. An agent made for a unit test has no thread.
+    running: Option<watch::Receiver<()>>,
+}
+
+impl<S: Safeguards> Agent<S> {
+    pub(crate) fn new(shared: Arc<Shared<S>>, running: Option<watch::Receiver<()>>) -> Self {
+        Self(Arc::new(Handle { shared, running }))
+    }
+
+    /// The next ID, with no I/O, lock or allocation. It waits out a used-up tick, or a small
+    /// [backward step](crate::Builder::max_backward_step) of the clock.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let id = agent.next_id()?;
+    /// assert!(agent.next_id()? > id);
+    /// let bigint = i64::from(id);
+    /// # Ok::<(), flakelease_agent::MintError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// At once, while the agent is halted.
+    #[inline]
+    pub fn next_id(&self) -> Result<Id, MintError> {
+        self.mint(1, |window, run| window.space.id_at(run.last()).1)
+    }
+
+    /// Like [`Agent::next_id`], with the ID's epoch and worker.
+    ///
+    /// # Errors
+    /// At once, while the agent is halted.
+    #[inline]
+    pub fn next_fenced(&self) -> Result<Fenced, MintError> {
+        self.mint(1, |window, run| Fenced::at(window, run.last()))
+    }
+
+    /// Fills `ids` with rising IDs, waiting for as many ticks as that takes.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let mut ids = [flakelease_agent::Id::default(); 100];
+    /// agent.fill(&mut ids)?;
+    /// assert!(ids.is_sorted());
+    /// # Ok::<(), flakelease_agent::MintError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the agent is halted, or halts on the way. Use none of `ids` then.
+    pub fn fill(&self, mut ids: &mut [Id]) -> Result<(), MintError> {
+        while !ids.is_empty() {
+            let (done, _) = self.mint(ids.len() as u64, |window, run| write(window, run, ids))?;
+            ids = &mut ids[done..];
+        }
+        Ok(())
+    }
+
+    /// The next ID, with no wait at all.
+    ///
+    /// # Errors
+    /// As [`Agent::next_id`], and for the delays that it would wait out.
+    #[inline]
+    pub fn try_next_id(&self) -> Result<Id, MintError> {
+        let minted = self.try_mint(1, |window, run| window.space.id_at(run.last()).1);
+        minted.map_err(|error| self.count_if_halted(error))
+    }
+
+    /// Fills the start of `ids` from the present tick, with no wait. It gives how many it wrote,
+    /// which is at least one, and the epoch that they were all minted under.
+    ///
+    /// # Errors
+    /// As [`Agent::try_next_id`].
+    ///
+    /// # Panics
+    /// If `ids` is empty.
+    pub fn try_fill(&self, ids: &mut [Id]) -> Result<(usize, Epoch), MintError> {
+        assert!(!ids.is_empty(), "try_fill needs room for at least one ID");
+        let minted = self.try_mint(ids.len() as u64, |window, run| write(window, run, ids));
+        minted.map_err(|error| self.count_if_halted(error))
+    }
+
+    /// The next ID, waiting out a halt for up to `timeout`. It blocks no thread, and works on any
+    /// executor.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), flakelease_agent::MintError> {
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let id = agent.next_id_timeout(Duration::from_secs(2)).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// The halt's, if it outlasts `timeout`; at once if it is not
+    /// [temporary](MintError::is_temporary).
+    pub async fn next_id_timeout(&self, timeout: Duration) -> Result<Id, MintError> {
+        let mut started = None;
+        loop {
+            let error = match self.try_mint(1, |window, run| window.space.id_at(run.last()).1) {
+                Ok(id) => return Ok(id),
+                Err(error) => error,
+            };
+            let left = timeout.saturating_sub(started.get_or_insert_with(Instant::now).elapsed());
+            if left.is_zero() || !error.is_temporary() {
+                return Err(self.count_if_halted(error));
+            }
+            let delay = self.0.shared.minter.delay(error).unwrap_or(HALT_POLL);
+            Delay::new(delay.min(left)).await;
+        }
+    }
+
+    /// The agent's state now.
+    pub fn status(&self) -> Status {
+        self.0.shared.status()
+    }
+
+    /// Follows the changes from now on. Call this first and [`Agent::status`] second to miss none.
+    pub fn watch(&self) -> StatusWatch {
+        StatusWatch(self.0.shared.published.subscribe())
+    }
+
+    /// The agent's counters, which also give its Prometheus metrics.
+    pub fn stats(&self) -> Stats {
+        let shared = &self.0.shared;
+        shared.counters.snapshot(&shared.pool, shared.status())
+    }
+
+    /// Ends minting on every clone, then releases the lease, so that its workers can be granted
+    /// again at once. If the cluster does not answer within 3 s, the lease is left to lapse.
+    pub async fn shutdown(&self) {
+        self.0.shutdown().await;
+    }
+
+    /// Like [`Agent::shutdown`], but blocks the thread.
+    pub fn shutdown_blocking(&self) {
+        wait::block_on(self.shutdown());
+    }
+
+    #[inline]
+    fn mint<T>(&self, want: u64, mut read: impl FnMut(&Window, Run) -> T) -> Result<T, MintError> {
+        match self.0.shared.minter.by_shortcut(want, &mut read) {
+            Some(minted) => Ok(minted),
+            None => self.mint_slowly(want, read),
+        }
+    }
+
+    #[inline(never)]
+    fn mint_slowly<T>(
+        &self,
+        want: u64,
+        read: impl FnMut(&Window, Run) -> T,
+    ) -> Result<T, MintError> {
+        self.0.shared.minter.patiently(want, read).map_err(|error| self.count(error))
+    }
+
+    #[inline]
+    fn try_mint<T>(
+        &self,
+        want: u64,
+        mut read: impl FnMut(&Window, Run) -> T,
+    ) -> Result<T, MintError> {
+        let minter = &self.0.shared.minter;
+        minter.by_shortcut(want, &mut read).map_or_else(|| minter.checked(want, read), Ok)
+    }
+
+    #[cold]
+    fn count_if_halted(&self, error: MintError) -> MintError {
+        if self.0.shared.minter.delay(error).is_some() { error } else { self.count(error) }
+    }
+
+    #[cold]
+    fn count(&self, error: MintError) -> MintError {
+        let counters = &self.0.shared.counters;
+        counters.failed_mints.fetch_add(1, Relaxed);
+        counters.observe(Some(error));
+        error
+    }
+}
+
+fn write(window: &Window, run: Run, ids: &mut [Id]) -> (usize, Epoch) {
+    window.space.write(run, ids);
+    (run.len as usize, window.epoch)
+}
+
+impl<S: Safeguards> Handle<S> {
+    async fn shutdown(&self) {
+        // The lease is the parent's, and so is the thread.
+        if self.shared.minter.is_forked() {
+            return;
+        }
+        if let Some(mut running) = self.running.clone() {
+            self.shared.stop.notify_one();
+            let _closed = running.changed().await;
+        } else {
+            self.shared.minter.generator.finish();
+            self.shared.publish();
+        }
+    }
+}
+
+impl<S: Safeguards> Drop for Handle<S> {
+    fn drop(&mut self) {
+        let has_lease = self.shared.minter.generator.current.load().is_some();
+        wait::block_at_most(if has_lease { DROP_LIMIT } else { Duration::ZERO }, self.shutdown());
+    }
+}

@@ -1,0 +1,109 @@
+//! Carries the keeper's requests over HTTP, and chooses the endpoint for each.
+
+use std::time::Duration;
+
+use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, call};
+use flakelease_common::protocol::{ErrorCode, Validity};
+
+use crate::error::Failure;
+use crate::keeper::{Call, Reply, Request};
+
+/// Long enough to hear a coordinator say that it has no quorum. The keeper asks elsewhere sooner.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// A request that has ended.
+pub(crate) struct Exchange {
+    endpoint: usize,
+    pub(crate) request: Request,
+    pub(crate) reply: Reply,
+}
+
+/// Stays with an endpoint for as long as it answers, and moves to the next when it does not.
+pub(crate) struct Client {
+    http: HttpClient,
+    leases_path: String,
+    endpoints: Vec<Endpoint>,
+    /// Each endpoint's latest failure, since the last success at any.
+    failures: Vec<Option<Failure>>,
+    current: usize,
+    /// Whether `current` has yet to give a useful answer to its latest request.
+    in_doubt: bool,
+}
+
+impl Client {
+    /// `endpoints` is not empty, and `pool` is fit for a path.
+    pub(crate) fn new(http: HttpClient, endpoints: Vec<Endpoint>, pool: &str) -> Self {
+        Self {
+            http,
+            leases_path: format!("/v1/pools/{pool}/leases"),
+            failures: vec![None; endpoints.len()],
+            endpoints,
+            current: 0,
+            in_doubt: false,
+        }
+    }
+
+    pub(crate) fn send(&mut self, request: Request) -> impl Future<Output = Exchange> + use<> {
+        if self.in_doubt {
+            self.current = (self.current + 1) % self.endpoints.len();
+        }
+        self.in_doubt = true;
+        let (endpoint, leases) = (self.current, &self.leases_path);
+        let post = |path: &str| {
+            self.http.request(Method::POST, &self.endpoints[endpoint], path, REQUEST_TIMEOUT)
+        };
+        let http = match &request.call {
+            Call::Acquire(body) => post(leases).json(body),
+            Call::Renew(epoch, body) => post(&format!("{leases}/{epoch}/renew")).json(body),
+            Call::Release(epoch, body) => post(&format!("{leases}/{epoch}/release")).json(body),
+        };
+        async move {
+            let answer = match request.call {
+                Call::Release(..) => call::<Validity>(http).await.map(|_| Reply::Released),
+                Call::Acquire(_) | Call::Renew(..) => call(http).await.map(Reply::Lease),
+            };
+            let reply = answer.unwrap_or_else(|error| match error {
+                CallError::Api(refusal) => Reply::Failed(Failure::Refused(refusal)),
+                other => Reply::Failed(Failure::Unreachable(other.to_string())),
+            });
+            Exchange { endpoint, request, reply }
+        }
+    }
+
+    /// Learns from `exchange` where to send the next request.
+    pub(crate) fn note(&mut self, Exchange { endpoint, reply, .. }: &Exchange) {
+        match reply {
+            Reply::Failed(failure) => self.failures[*endpoint] = Some(failure.clone()),
+            Reply::Lease(_) | Reply::Released => self.failures.fill(None),
+        }
+        if !matches!(reply, Reply::Failed(failure) if !is_cluster_verdict(failure)) {
+            (self.current, self.in_doubt) = (*endpoint, false);
+        }
+    }
+
+    /// The most telling cause of the failures since the last success. What a live node says
+    /// matters more than that another is down.
+    pub(crate) fn diagnosis(&self) -> Option<Failure> {
+        let failures = || self.failures.iter().flatten();
+        let verdict = self.failures[self.current].iter().find(|it| is_cluster_verdict(it));
+        let refusal = verdict.or_else(|| failures().find(|it| matches!(it, Failure::Refused(_))));
+        refusal.cloned().or_else(|| {
+            let causes = failures().map(Failure::to_string).collect::<Vec<_>>();
+            (!causes.is_empty()).then(|| Failure::Unreachable(causes.join("; ")))
+        })
+    }
+
+    /// The cause to give when no request has ended yet.
+    pub(crate) fn silence(&self) -> Failure {
+        let endpoints = self.endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
+        Failure::Unreachable(format!("no answer from {endpoints}; check that the cluster is up"))
+    }
+}
+
+/// Whether any other node would have said the same. A node that is cut off, or that has an older
+/// token file, speaks only for itself.
+fn is_cluster_verdict(failure: &Failure) -> bool {
+    use ErrorCode::{ClockSkew, LeaseClosed, NotYet, PoolExhausted, WrongToken};
+    matches!(failure, Failure::Refused(error)
+        if matches!(error.code, ClockSkew | LeaseClosed | NotYet | PoolExhausted | WrongToken))
+}

@@ -1,0 +1,154 @@
+//! The agent's own thread: it gives the keeper the time, and carries its requests and replies.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use flakelease_common::safeguard::Safeguards;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::client::{Client, Exchange};
+use crate::keeper::{Effect, RELEASE_LIMIT, Reply};
+use crate::shared::Shared;
+use crate::tenant::Tenant;
+use crate::{ConnectError, Failure, Status};
+
+/// The longest sleep. Tokio's timers see no suspend, no step of the wall clock and no injected
+/// clock, so the thread looks for itself this often.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// A caller that waits for the first lease.
+pub(crate) struct Connecting {
+    pub(crate) since: Instant,
+    pub(crate) timeout: Duration,
+    pub(crate) outcome: oneshot::Sender<Result<(), ConnectError>>,
+}
+
+pub(crate) struct Driver<S: Safeguards> {
+    pub(crate) tenant: Tenant<S>,
+    pub(crate) client: Client,
+    pub(crate) shared: Arc<Shared<S>>,
+    pub(crate) connecting: Option<Connecting>,
+    /// When a warning of failed requests was last logged, if they have failed ever since.
+    pub(crate) warned: Option<Instant>,
+}
+
+impl<S: Safeguards> Driver<S> {
+    /// Starts the thread. The channel closes when it ends.
+    pub(crate) fn spawn(self) -> std::io::Result<watch::Receiver<()>> {
+        let (running, receiver) = watch::channel(());
+        let (started, outcome) = std::sync::mpsc::channel();
+        std::thread::Builder::new().name("flakelease".into()).spawn(move || {
+            // Built here, since a runtime must not be dropped inside the caller's.
+            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                Ok(runtime) => {
+                    let _ = started.send(Ok(()));
+                    runtime.block_on(self.run());
+                    // A name look-up that hangs must not hold up the shutdown.
+                    runtime.shutdown_background();
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+            drop(running);
+        })?;
+        outcome.recv().map_err(std::io::Error::other)??;
+        Ok(receiver)
+    }
+
+    async fn run(mut self) {
+        let shared = Arc::clone(&self.shared);
+        let mut exchanges = JoinSet::new();
+        // In real time, since an injected clock may stand still.
+        let mut stopping_since = None::<Instant>;
+        loop {
+            let now = shared.minter.now();
+            if let Some(request) = self.tenant.poll(now) {
+                exchanges.spawn(self.client.send(request));
+            }
+            self.answer_caller(&shared.publish());
+            let Some(wake_at) = self.tenant.keeper.wake_at() else { return };
+            if stopping_since.is_some_and(|since| since.elapsed() > RELEASE_LIMIT) {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = shared.stop.notified(), if stopping_since.is_none() => {
+                    stopping_since = Some(Instant::now());
+                    self.tenant.stop(shared.minter.now());
+                }
+                Some(Ok(exchange)) = exchanges.join_next() => self.take(&exchange),
+                () = tokio::time::sleep(wake_at.since(now.mono).min(LONGEST_SLEEP)) => {}
+            }
+        }
+    }
+
+    fn take(&mut self, exchange: &Exchange) {
+        let Exchange { request, reply, .. } = exchange;
+        let Shared { minter, counters, pool, last_failure, .. } = &*self.shared;
+        if let Reply::Failed(failure) = reply {
+            counters.failed_requests.fetch_add(1, Relaxed);
+            tracing::debug!(pool, "a request failed: {failure}");
+            // Another endpoint has answered since this one was asked.
+            if self.tenant.keeper.attempts() == 0 {
+                return;
+            }
+        }
+        self.client.note(exchange);
+        let mut failure = self.client.diagnosis();
+        match self.tenant.on_reply(minter.now(), request, reply) {
+            Some(Effect::Install { lease, .. }) => {
+                counters.acquisitions.fetch_add(1, Relaxed);
+                tracing::debug!(pool, epoch = lease.epoch.get(), "acquired a lease");
+            }
+            Some(Effect::Extend { .. }) => drop(counters.renewals.fetch_add(1, Relaxed)),
+            Some(Effect::Reject(reason)) => failure = Some(Failure::UnusableLease(reason)),
+            // Handing back an unusable lease does not mend what was wrong with it.
+            None if *reply == Reply::Released => return,
+            Some(Effect::Lose) | None => {}
+        }
+        last_failure.store(failure.clone().map(Arc::new));
+        self.warn(failure.as_ref());
+    }
+
+    /// A change of leader is no news, and an outage is news only now and then.
+    fn warn(&mut self, failure: Option<&Failure>) {
+        const ATTEMPTS_BEFORE_WARNING: u8 = 10;
+        const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+        let Some(failure) = failure else { return self.warned = None };
+        let serious =
+            failure.is_permanent() || self.tenant.keeper.attempts() >= ATTEMPTS_BEFORE_WARNING;
+        let fresh = self.warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS);
+        if serious && fresh && self.connecting.is_none() {
+            tracing::warn!(pool = self.shared.pool, "cannot get or renew a lease: {failure}");
+            self.warned = Some(Instant::now());
+        }
+    }
+
+    /// Ends the wait of `connect`, if there is an outcome.
+    fn answer_caller(&mut self, status: &Status) {
+        let Some(Connecting { since, timeout, .. }) = self.connecting else { return };
+        let outcome = match status.last_failure.clone() {
+            _ if status.is_ready() => Ok(()),
+            Some(failure) if failure.is_permanent() => Err(ConnectError::Rejected(failure)),
+            _ if since.elapsed() < timeout => return,
+            failure => {
+                let halt = status.epoch.and(status.halt);
+                let halt = halt.map(|halt| Failure::UnusableLease(halt.to_string()));
+                let last = failure.or(halt).unwrap_or_else(|| self.client.silence());
+                Err(ConnectError::TimedOut { after: timeout, last })
+            }
+        };
+        if let Some(connecting) = self.connecting.take() {
+            let _ = connecting.outcome.send(outcome);
+        }
+    }
+}
+
+/// However the thread ends, nothing more is minted, and the watchers hear of it.
+impl<S: Safeguards> Drop for Driver<S> {
+    fn drop(&mut self) {
+        self.tenant.generator.finish();
+        self.shared.publish();
+    }
+}

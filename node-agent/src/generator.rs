@@ -1,0 +1,278 @@
+//! Mints inside the window of a lease, from any number of threads, with no lock.
+//!
+//! Why an ID cannot repeat:
+//! - No other lease covers these workers in these ticks, and every mint checks its tick against
+//!   the floor and the acknowledged ceiling. It does so itself: the keeper may be starved.
+//! - Within a lease, each mint moves one cursor strictly upwards, by compare-and-swap.
+//! - Sealing swaps that cursor for a value that no mint accepts. A thread that was paused
+//!   half-way fails its swap, so the tick that sealing found is the last for good.
+//! - Each lease has a cursor of its own, so a paused thread cannot take a later lease's for it.
+//!
+//! Any thread may mint. Only one at a time may install, extend and seal.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::time::Duration;
+
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
+use flakelease_common::{Clock, Epoch, Lease, MonoTime, Tick, WallTime};
+
+use crate::cursor::{Cursor, Run, Space, scatter};
+use crate::error::MintError;
+use crate::sync::{ArcSwapOption, AtomicU64};
+
+/// A reading of both clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Now {
+    /// The time of day.
+    pub wall: WallTime,
+    /// The time that never steps.
+    pub mono: MonoTime,
+}
+
+impl Now {
+    /// Reads `clock`.
+    pub fn read(clock: &dyn Clock) -> Self {
+        Self { wall: clock.wall(), mono: clock.mono() }
+    }
+}
+
+/// Keeps the cursor, which every mint writes, off the cache lines that every mint reads.
+#[derive(Debug)]
+#[repr(align(128))]
+struct Alone(AtomicU64);
+
+/// One lease, as the minting threads see it.
+#[derive(Debug)]
+pub(crate) struct Window {
+    cursor: Alone,
+    pub(crate) epoch: Epoch,
+    pub(crate) space: Space,
+    floor: Tick,
+    /// The tick after the last that was minted under earlier leases.
+    above: Tick,
+    // These two only rise, so a thread that reads an old value errs on the safe side.
+    ceiling: AtomicU64,
+    deadline: AtomicU64,
+    /// The cursor that sealing found.
+    sealed_at: AtomicU64,
+}
+
+impl Window {
+    #[inline]
+    pub(crate) fn load(&self) -> Cursor {
+        Cursor(self.cursor.0.load(Acquire))
+    }
+
+    /// Takes `run`, or gives the cursor that has replaced `seen`.
+    #[inline]
+    pub(crate) fn commit(&self, seen: Cursor, run: Run) -> Result<(), Cursor> {
+        let swapped = self.cursor.0.compare_exchange(seen.0, run.last().0, AcqRel, Acquire);
+        swapped.map(drop).map_err(Cursor)
+    }
+
+    /// Takes up to `want` more positions of `tick`, for a caller that knows it is still that
+    /// tick and before the deadline. The window needs no check: a cursor is only ever in a tick
+    /// that passed it.
+    #[inline]
+    pub(crate) fn claim_within(&self, tick: Tick, want: u64) -> Option<Run> {
+        let mut seen = self.load();
+        loop {
+            let run = self.space.continue_tick(seen, tick, want)?;
+            match self.commit(seen, run) {
+                Ok(()) => return Some(run),
+                Err(newer) => seen = newer,
+            }
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> MonoTime {
+        MonoTime::from_nanos(self.deadline.load(Acquire))
+    }
+
+    fn ceiling(&self) -> Tick {
+        Tick::new(self.ceiling.load(Acquire))
+    }
+
+    /// How long minting can go on with no renewal.
+    pub(crate) fn time_left(&self, now: Now) -> Duration {
+        let ceiling = self.space.layout.time_of(self.ceiling());
+        ceiling.since(now.wall).min(self.deadline().since(now.mono))
+    }
+
+    fn last_tick(&self) -> Option<Tick> {
+        self.space.tick_of(match self.load() {
+            Cursor::SEALED => Cursor(self.sealed_at.load(Acquire)),
+            cursor => cursor,
+        })
+    }
+
+    fn seal(&self) {
+        let found = self.cursor.0.swap(Cursor::SEALED.0, AcqRel);
+        if found != Cursor::SEALED.0 {
+            self.sealed_at.store(found, Release);
+        }
+    }
+
+    /// Every value that changes.
+    #[cfg(feature = "simulation")]
+    fn words(&self) -> [u64; 4] {
+        [&self.cursor.0, &self.ceiling, &self.deadline, &self.sealed_at].map(|at| at.load(Acquire))
+    }
+
+    /// The whole state, to compare and to hash.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn key(&self) -> (Epoch, Space, [Tick; 2], [u64; 4]) {
+        (self.epoch, self.space.clone(), [self.floor, self.above], self.words())
+    }
+
+    /// A second window in the same state. Minting from both gives duplicates.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn duplicate(&self) -> Self {
+        let [cursor, ceiling, deadline, sealed_at] = self.words().map(AtomicU64::new);
+        let space = self.space.clone();
+        Self { cursor: Alone(cursor), space, ceiling, deadline, sealed_at, ..*self }
+    }
+}
+
+/// One agent's leases, one after another.
+#[derive(Debug)]
+pub(crate) struct Generator<S = Enforced> {
+    pub(crate) current: ArcSwapOption<Window>,
+    /// 1 once no lease will follow.
+    finished: AtomicU64,
+    pub(crate) safeguards: S,
+}
+
+impl<S: Safeguards> Generator<S> {
+    pub(crate) fn new(safeguards: S) -> Self {
+        Self { current: ArcSwapOption::empty(), finished: AtomicU64::new(0), safeguards }
+    }
+
+    /// Mints up to `want` IDs of one tick.
+    ///
+    /// The clock is read after the cursor is loaded. The other way round, a thread that had
+    /// merely been overtaken would conclude that the clock had stepped back.
+    pub(crate) fn claim(
+        &self,
+        window: &Window,
+        want: u64,
+        mut read_clock: impl FnMut() -> Now,
+    ) -> Result<Run, MintError> {
+        loop {
+            let seen = window.load();
+            let now = read_clock();
+            let run = self.plan(window, seen, now, want)?;
+            if window.commit(seen, run).is_ok() {
+                return Ok(run);
+            }
+            // Reading the clock again would give the other thread time to win again.
+            let tick = window.space.tick_of(run.last());
+            if let Some(run) = tick.and_then(|tick| window.claim_within(tick, want)) {
+                return Ok(run);
+            }
+        }
+    }
+
+    /// What may be minted after `seen` at `now`. Changes nothing.
+    pub(crate) fn plan(
+        &self,
+        window: &Window,
+        seen: Cursor,
+        now: Now,
+        want: u64,
+    ) -> Result<Run, MintError> {
+        let keeps = |rule| self.safeguards.keeps(rule);
+        let Window { space, .. } = window;
+        let layout = &space.layout;
+        if seen == Cursor::SEALED {
+            return Err(self.absence(MintError::LeaseLost));
+        }
+        if keeps(Safeguard::MintDeadline) && now.mono >= window.deadline() {
+            return Err(MintError::LeaseExpired);
+        }
+        let behind = |tick| MintError::ClockBehind { by: layout.time_of(tick).since(now.wall) };
+        let used_up =
+            |next| MintError::TickUsedUp { retry_after: layout.time_of(next).since(now.wall) };
+
+        let last = space.tick_of(seen);
+        let floor = if keeps(Safeguard::MintFloor) { window.floor } else { Tick::default() };
+        let floor = floor.max(window.above);
+        let Some(tick) = layout.tick_at(now.wall) else {
+            let early = now.wall < layout.origin();
+            let lowest = last.unwrap_or(floor);
+            return Err(if early { behind(lowest) } else { MintError::LayoutExhausted });
+        };
+        if keeps(Safeguard::MintCeiling) && tick >= window.ceiling() {
+            return Err(MintError::LeaseExpired);
+        }
+        if let Some(last) = last.filter(|last| tick < *last && keeps(Safeguard::MintMonotonic)) {
+            return Err(behind(last));
+        }
+        if tick < floor {
+            // A lease can begin in the very tick in which the one before it ended.
+            return Err(if tick.next() == floor { used_up(floor) } else { behind(floor) });
+        }
+        if last == Some(tick) {
+            return space.continue_tick(seen, tick, want).ok_or_else(|| used_up(tick.next()));
+        }
+        let random = scatter(tick.get() ^ window.epoch.get().rotate_right(20));
+        Ok(space.start_tick(seen, tick, want, random))
+    }
+
+    /// Why there is no open lease: `otherwise`, unless the agent has finished.
+    pub(crate) fn absence(&self, otherwise: MintError) -> MintError {
+        if self.finished.load(Acquire) == 0 { otherwise } else { MintError::ShutDown }
+    }
+
+    /// Replaces the lease. The keeper has checked its workers and its layout.
+    pub(crate) fn install(&self, lease: &Lease, deadline: MonoTime) {
+        let mut above = Tick::default();
+        if let Some(old) = self.current.load_full() {
+            if self.safeguards.keeps(Safeguard::SealOnLoss) {
+                old.seal();
+            }
+            if self.safeguards.keeps(Safeguard::NextLeaseAboveLast) {
+                above = old.last_tick().map_or(old.above, Tick::next);
+            }
+        }
+        self.current.store(Some(Arc::new(Window {
+            cursor: Alone(AtomicU64::new(Cursor::UNUSED.0)),
+            epoch: lease.epoch,
+            space: Space::new(lease.layout, &lease.workers),
+            // Both edges are rounded inwards: a tick that is only partly ours is not ours.
+            floor: lease.layout.round_up(lease.not_before),
+            ceiling: AtomicU64::new(lease.layout.round_down(lease.not_after).get()),
+            above,
+            deadline: AtomicU64::new(deadline.nanos()),
+            sealed_at: AtomicU64::new(Cursor::UNUSED.0),
+        })));
+    }
+
+    /// Raises the present lease's limits.
+    pub(crate) fn extend(&self, not_after: WallTime, deadline: MonoTime) {
+        if let Some(window) = self.current.load_full() {
+            window.ceiling.fetch_max(window.space.layout.round_down(not_after).get(), AcqRel);
+            window.deadline.fetch_max(deadline.nanos(), AcqRel);
+        }
+    }
+
+    /// Ends minting under the present lease, for good.
+    pub(crate) fn seal(&self) {
+        if let Some(window) = self.current.load_full() {
+            window.seal();
+        }
+    }
+
+    /// Seals, with no lease to follow.
+    pub(crate) fn finish(&self) {
+        self.finished.store(1, Release);
+        self.seal();
+    }
+
+    /// The time in the last ID of the present lease. Final only once that is sealed.
+    pub(crate) fn last_used(&self) -> Option<WallTime> {
+        let window = self.current.load_full()?;
+        window.last_tick().map(|tick| window.space.layout.time_of(tick))
+    }
+}

@@ -1,0 +1,406 @@
+//! Decides when to acquire, renew and release. Pure: time and replies go in, and requests and
+//! effects come out.
+//!
+//! The keeper never waits for a reply. A request that stays unanswered for a while is followed by
+//! another, and whichever answer comes first counts. So replies may be lost, late, repeated or out
+//! of order, and each is applied only to the token and the epoch that it is about.
+
+use std::time::Duration;
+
+use flakelease_common::protocol::{Acquire, ErrorCode, Release, Renew};
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
+use flakelease_common::{Epoch, Layout, Lease, MonoTime, Token, WallTime};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::cursor::scatter;
+use crate::error::Failure;
+use crate::generator::Now;
+
+/// How long a release is tried for. It covers a change of leader; an unreleased lease just lapses.
+pub(crate) const RELEASE_LIMIT: Duration = Duration::from_secs(3);
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
+const MIN_PATIENCE: Duration = Duration::from_millis(50);
+const MAX_PATIENCE: Duration = Duration::from_secs(1);
+/// Paces the retries until the cluster has named a TTL.
+const ASSUMED_TTL: Duration = Duration::from_secs(3);
+/// Each unusable lease costs the cluster two writes, and is unlikely to be the last.
+const UNUSABLE_PAUSE: Duration = Duration::from_secs(5);
+
+/// What to ask for. The cluster chooses what is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Terms {
+    /// A label for people.
+    pub holder: Option<String>,
+    /// How many workers.
+    pub workers: Option<u32>,
+    /// How long each renewal lasts.
+    pub ttl: Option<Duration>,
+}
+
+/// A request to the cluster. Hand it back with its reply.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Request {
+    /// When it was made.
+    pub sent: MonoTime,
+    /// What it asks.
+    pub call: Call,
+}
+
+/// The route and the body of a [`Request`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    /// Asks for a lease.
+    Acquire(Acquire),
+    /// Asks to extend the lease with this epoch.
+    Renew(Epoch, Renew),
+    /// Hands back the lease with this epoch.
+    Release(Epoch, Release),
+}
+
+/// What became of a [`Request`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reply {
+    /// It was granted or renewed.
+    Lease(Lease),
+    /// It was released.
+    Released,
+    /// It was refused, or its fate is unknown.
+    Failed(Failure),
+}
+
+/// What the generator must do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Effect {
+    Install {
+        lease: Lease,
+        deadline: MonoTime,
+    },
+    Extend {
+        not_after: WallTime,
+        deadline: MonoTime,
+    },
+    Lose,
+    /// A lease was granted, and is being handed back for this reason.
+    Reject(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Phase {
+    /// A retry may be answered with the first attempt's lease, so its deadline counts from then.
+    Acquiring {
+        token: Token,
+        first_sent: Option<MonoTime>,
+    },
+    Holding {
+        token: Token,
+        epoch: Epoch,
+        not_after: WallTime,
+    },
+    /// Stopped with an Acquire under way, whose lease must be handed back if it comes.
+    Abandoning {
+        token: Token,
+        until: MonoTime,
+    },
+    Releasing {
+        token: Token,
+        epoch: Epoch,
+        last_used: Option<WallTime>,
+        until: MonoTime,
+    },
+    Stopped,
+}
+
+/// Whether the latest request is under way, and how the ones before it went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Schedule {
+    due: MonoTime,
+    last_sent: MonoTime,
+    unanswered: bool,
+    /// Requests since the last success.
+    attempts: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Keeper<S = Enforced> {
+    terms: Terms,
+    /// Every token is derived from this. It is a `Token` so that `Debug` hides it.
+    secret: Token,
+    tokens_drawn: u64,
+    jitter_seed: u64,
+    /// The first lease's. IDs of another layout could collide with those already minted.
+    layout: Option<Layout>,
+    ttl: Duration,
+    phase: Phase,
+    stopping: bool,
+    schedule: Schedule,
+    safeguards: S,
+}
+
+impl<S: Safeguards> Keeper<S> {
+    /// `seed` must be random, and this keeper's alone.
+    pub(crate) fn new(terms: Terms, seed: u128, safeguards: S) -> Self {
+        let secret = Token::from_bits(seed);
+        let mut keeper = Self {
+            ttl: terms.ttl.unwrap_or(ASSUMED_TTL),
+            terms,
+            secret,
+            tokens_drawn: 0,
+            jitter_seed: derive(secret, 0) as u64,
+            layout: None,
+            phase: Phase::Stopped,
+            stopping: false,
+            schedule: Schedule::default(),
+            safeguards,
+        };
+        keeper.start_over(MonoTime::default());
+        keeper
+    }
+
+    /// When a request is next due; `None` once stopped.
+    pub(crate) fn wake_at(&self) -> Option<MonoTime> {
+        match self.phase {
+            Phase::Acquiring { .. } | Phase::Holding { .. } => Some(self.schedule.due),
+            Phase::Abandoning { until, .. } => Some(until),
+            Phase::Releasing { until, .. } => Some(until.min(self.schedule.due)),
+            Phase::Stopped => None,
+        }
+    }
+
+    /// How many requests were made since the last success.
+    pub(crate) fn attempts(&self) -> u8 {
+        self.schedule.attempts
+    }
+
+    /// Whether to call [`Keeper::send`].
+    pub(crate) fn is_due(&self, now: Now) -> bool {
+        // A wall clock that steps forward reaches the ceiling before the timer expects it to.
+        let Schedule { attempts, last_sent, .. } = self.schedule;
+        let ceiling_is_near = matches!(self.phase, Phase::Holding { not_after, .. }
+            if not_after.since(now.wall) < self.ttl / 3
+                && attempts == 0
+                && now.mono.since(last_sent) >= self.patience());
+        ceiling_is_near || self.wake_at().is_some_and(|at| now.mono >= at)
+    }
+
+    /// The next request. Making one early is harmless.
+    pub(crate) fn send(&mut self, now: Now) -> (Option<Request>, Option<Effect>) {
+        let mut effect = None;
+        let call = match &mut self.phase {
+            Phase::Acquiring { token, first_sent } => {
+                first_sent.get_or_insert(now.mono);
+                let mut acquire = Acquire::new(*token, now.wall);
+                acquire.holder.clone_from(&self.terms.holder);
+                acquire.workers = self.terms.workers;
+                acquire.ttl_ms =
+                    self.terms.ttl.map(|ttl| ttl.as_millis().try_into().unwrap_or(u64::MAX));
+                Call::Acquire(acquire)
+            }
+            Phase::Holding { token, epoch, .. } => {
+                if !self.safeguards.keeps(Safeguard::ExtendOnAck) {
+                    let (not_after, deadline) = (now.wall + self.ttl, now.mono + self.ttl);
+                    effect = Some(Effect::Extend { not_after, deadline });
+                }
+                Call::Renew(*epoch, Renew::new(*token, now.wall))
+            }
+            Phase::Abandoning { until, .. } | Phase::Releasing { until, .. }
+                if now.mono >= *until =>
+            {
+                self.start_over(now.mono + UNUSABLE_PAUSE);
+                return (None, None);
+            }
+            Phase::Releasing { token, epoch, last_used, .. } => {
+                Call::Release(*epoch, Release::new(*token, *last_used))
+            }
+            Phase::Abandoning { .. } | Phase::Stopped => return (None, None),
+        };
+        self.schedule = Schedule {
+            due: now.mono + self.patience() + self.backoff(now),
+            last_sent: now.mono,
+            unanswered: true,
+            attempts: self.schedule.attempts.saturating_add(1),
+        };
+        (Some(Request { sent: now.mono, call }), effect)
+    }
+
+    pub(crate) fn on_reply(
+        &mut self,
+        now: Now,
+        request: &Request,
+        reply: &Reply,
+    ) -> Option<Effect> {
+        if !self.is_current(&request.call, reply) && self.safeguards.keeps(Safeguard::MatchReply) {
+            return None;
+        }
+        match (self.phase, &request.call, reply) {
+            (Phase::Acquiring { token, first_sent }, Call::Acquire(_), Reply::Lease(lease)) => {
+                if let Err(reason) = self.check(lease) {
+                    self.release(now, token, lease.epoch, None);
+                    return Some(Effect::Reject(reason));
+                }
+                let Lease { epoch, not_after, .. } = *lease;
+                self.phase = Phase::Holding { token, epoch, not_after };
+                (self.layout, self.ttl) = (Some(lease.layout), lease.ttl());
+                let deadline = self.succeeded(first_sent.unwrap_or(request.sent));
+                return Some(Effect::Install { lease: lease.clone(), deadline });
+            }
+            (Phase::Holding { token, epoch, not_after }, _, Reply::Lease(lease)) => {
+                let not_after = not_after.max(lease.not_after);
+                self.phase = Phase::Holding { token, epoch, not_after };
+                return Some(Effect::Extend { not_after, deadline: self.succeeded(request.sent) });
+            }
+            (Phase::Holding { .. }, Call::Renew(..), _) if says_closed(reply) => {
+                self.start_over(now.mono);
+                return Some(Effect::Lose);
+            }
+            (Phase::Abandoning { token, .. }, Call::Acquire(_), Reply::Lease(lease)) => {
+                self.release(now, token, lease.epoch, None);
+            }
+            (Phase::Abandoning { .. }, ..) => self.phase = Phase::Stopped,
+            (Phase::Releasing { .. }, Call::Release(..), _)
+                if *reply == Reply::Released || says_closed(reply) =>
+            {
+                self.start_over(now.mono + UNUSABLE_PAUSE);
+            }
+            // An older request's failure says nothing of the one that is under way.
+            (.., Reply::Failed(failure)) if request.sent == self.schedule.last_sent => {
+                let mut wait = self.backoff(now);
+                if let Failure::Refused(error) = failure {
+                    if error.code == ErrorCode::LeaseClosed
+                        && matches!(self.phase, Phase::Acquiring { .. })
+                    {
+                        self.phase = self.new_acquisition();
+                    }
+                    // A release can free a worker sooner than the cluster foresees, so a long
+                    // retry time does not stop the agent from asking.
+                    let foreseen = error.retry_after_ms.map(Duration::from_millis);
+                    wait = foreseen.map_or(wait, |time| time.max(FIRST_BACKOFF).min(wait));
+                }
+                self.schedule.due = now.mono + wait;
+                self.schedule.unanswered = false;
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// Hands back the lease. The generator is sealed, and `last_used` is what that found.
+    pub(crate) fn stop(&mut self, now: Now, last_used: Option<WallTime>) {
+        self.stopping = true;
+        match self.phase {
+            Phase::Holding { token, epoch, .. } => self.release(now, token, epoch, last_used),
+            Phase::Acquiring { token, .. } if self.schedule.unanswered => {
+                self.phase = Phase::Abandoning { token, until: now.mono + self.patience() };
+            }
+            Phase::Acquiring { .. } => self.phase = Phase::Stopped,
+            Phase::Abandoning { .. } | Phase::Releasing { .. } | Phase::Stopped => {}
+        }
+    }
+
+    /// Drops what only decides when requests are made.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn forget_schedule(&mut self) {
+        self.schedule = Schedule { unanswered: self.schedule.unanswered, ..Schedule::default() };
+    }
+
+    /// Whether `reply` is about the present acquisition or lease.
+    fn is_current(&self, call: &Call, reply: &Reply) -> bool {
+        match (self.phase, call) {
+            (
+                Phase::Acquiring { token, .. } | Phase::Abandoning { token, .. },
+                Call::Acquire(a),
+            ) => a.token == token,
+            (Phase::Holding { token, epoch, .. }, Call::Renew(asked, renew)) => {
+                let other = matches!(reply, Reply::Lease(lease)
+                    if lease.epoch != epoch || Some(lease.layout) != self.layout);
+                (*asked, renew.token) == (epoch, token) && !other
+            }
+            (Phase::Releasing { token, epoch, .. }, Call::Release(asked, release)) => {
+                (*asked, release.token) == (epoch, token)
+            }
+            _ => false,
+        }
+    }
+
+    fn check(&self, lease: &Lease) -> Result<(), String> {
+        let Lease { workers, layout, .. } = lease;
+        if let Some(first) = self.layout.filter(|first| first != layout) {
+            return Err(format!(
+                "the pool's layout changed from {first} to {layout}, and the IDs of the two could \
+                 collide; restart this service if the change is meant"
+            ));
+        }
+        let fit = workers.last().is_some_and(|last| *last <= layout.max_worker());
+        if !fit || !workers.is_sorted_by(|a, b| a < b) {
+            return Err("its workers are missing, out of order or outside its layout".into());
+        }
+        if lease.ttl_ms == 0 || lease.not_after < lease.not_before {
+            return Err("its TTL is zero, or its window ends before it starts".into());
+        }
+        Ok(())
+    }
+
+    /// Moves on from a lease: to a new acquisition at `due`, or to the end.
+    fn start_over(&mut self, due: MonoTime) {
+        self.phase = if self.stopping { Phase::Stopped } else { self.new_acquisition() };
+        self.schedule = Schedule { due, ..Schedule::default() };
+    }
+
+    fn new_acquisition(&mut self) -> Phase {
+        let mut bits = 0;
+        if self.safeguards.keeps(Safeguard::FreshToken) {
+            self.tokens_drawn += 1;
+            bits = derive(self.secret, self.tokens_drawn);
+        }
+        Phase::Acquiring { token: Token::from_bits(bits), first_sent: None }
+    }
+
+    fn release(&mut self, now: Now, token: Token, epoch: Epoch, last_used: Option<WallTime>) {
+        self.phase = Phase::Releasing { token, epoch, last_used, until: now.mono + RELEASE_LIMIT };
+        self.schedule = Schedule { due: now.mono, ..Schedule::default() };
+    }
+
+    /// Plans the next renewal, and gives the deadline that a request made at `sent` has earned.
+    fn succeeded(&mut self, sent: MonoTime) -> MonoTime {
+        let due = sent + self.jitter(self.ttl / 3, 5, sent);
+        // A late answer to an older request must not undo what a newer one has earned.
+        let settled = self.schedule.attempts == 0;
+        let due = if settled { due.max(self.schedule.due) } else { due };
+        self.schedule = Schedule { due, unanswered: false, attempts: 0, ..self.schedule };
+        sent + self.ttl
+    }
+
+    /// How long to wait for an answer before asking again. Several endpoints that hang fit in
+    /// the two thirds of the TTL that are left.
+    fn patience(&self) -> Duration {
+        (self.ttl / 10).clamp(MIN_PATIENCE, MAX_PATIENCE)
+    }
+
+    fn backoff(&self, now: Now) -> Duration {
+        let cap = (self.ttl / 10).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        let doubled = FIRST_BACKOFF * (1 << self.schedule.attempts.saturating_sub(1).min(8));
+        self.jitter(doubled.min(cap), 2, now.mono)
+    }
+
+    /// `span`, less up to one part in `parts`, so that a fleet does not ask in step.
+    fn jitter(&self, span: Duration, parts: u32, salt: MonoTime) -> Duration {
+        let share = (scatter(self.jitter_seed ^ salt.nanos()) % 1024) as u32;
+        span - span / parts / 1024 * share
+    }
+}
+
+/// Whether the cluster no longer knows the lease as open and ours. Deleting a pool ends its leases.
+fn says_closed(reply: &Reply) -> bool {
+    use ErrorCode::{LeaseClosed, UnknownPool, WrongToken};
+    matches!(reply, Reply::Failed(Failure::Refused(error))
+        if matches!(error.code, LeaseClosed | WrongToken | UnknownPool))
+}
+
+/// The `index`th value of a secret stream. One value tells nothing of another.
+fn derive(secret: Token, index: u64) -> u128 {
+    let mut key = [0; 32];
+    key[..16].copy_from_slice(&secret.to_bytes());
+    key[16..24].copy_from_slice(&index.to_le_bytes());
+    StdRng::from_seed(key).random()
+}

@@ -1,0 +1,120 @@
+//! An agent's counters, and their Prometheus text.
+
+use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::{MintError, Status};
+
+/// The causes that count as a halt. Not having started yet, or having been stopped, is none.
+const CAUSES: [&str; 6] =
+    ["lease_lost", "lease_expired", "clock_behind", "tick_used_up", "layout_exhausted", "forked"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    pub(crate) acquisitions: AtomicU64,
+    pub(crate) renewals: AtomicU64,
+    pub(crate) failed_requests: AtomicU64,
+    pub(crate) failed_mints: AtomicU64,
+    halts: [AtomicU64; CAUSES.len()],
+    /// One more than the index of the halt that is under way; 0 for none.
+    halted: AtomicUsize,
+}
+
+impl Counters {
+    /// Counts a halt once, however many calls meet it.
+    pub(crate) fn observe(&self, halt: Option<MintError>) {
+        let index = halt.and_then(|halt| CAUSES.iter().position(|cause| *cause == halt.cause()));
+        let mark = index.map_or(0, |index| index + 1);
+        if let (true, Some(index)) = (self.halted.swap(mark, Relaxed) != mark, index) {
+            self.halts[index].fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(crate) fn snapshot(&self, pool: &str, status: Status) -> Stats {
+        let halts = self.halts.iter().map(|count| count.load(Relaxed));
+        Stats {
+            pool: pool.to_owned(),
+            status,
+            acquisitions: self.acquisitions.load(Relaxed),
+            renewals: self.renewals.load(Relaxed),
+            failed_requests: self.failed_requests.load(Relaxed),
+            failed_mints: self.failed_mints.load(Relaxed),
+            halts: CAUSES.into_iter().zip(halts).collect(),
+        }
+    }
+}
+
+/// An agent's status, and its counts since it started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The pool that it leases from.
+    pub pool: String,
+    /// Its present state.
+    pub status: Status,
+    /// Leases that it was granted.
+    pub acquisitions: u64,
+    /// Renewals that were acknowledged.
+    pub renewals: u64,
+    /// Requests to the cluster that were refused or not answered.
+    pub failed_requests: u64,
+    /// Minting calls that met a halt and returned an error.
+    pub failed_mints: u64,
+    /// How often it halted, for each [`MintError::cause`].
+    pub halts: Vec<(&'static str, u64)>,
+}
+
+type Sample = fn(&Stats) -> f64;
+
+/// The name, help and value of each metric that has only the `pool` label.
+const METRICS: [(&str, &str, Sample); 7] = [
+    ("ready", "1 if the agent can mint.", |s| u8::from(s.status.is_ready()).into()),
+    ("lease_time_left_seconds", "How long minting can go on with no renewal.", |s| {
+        s.status.time_left.as_secs_f64()
+    }),
+    ("workers", "Workers in the lease.", |s| s.status.workers.len() as f64),
+    ("acquisitions_total", "Leases granted.", |s| s.acquisitions as f64),
+    ("renewals_total", "Renewals acknowledged.", |s| s.renewals as f64),
+    ("failed_requests_total", "Requests refused or not answered.", |s| s.failed_requests as f64),
+    ("failed_mints_total", "Minting calls that met a halt.", |s| s.failed_mints as f64),
+];
+
+impl Stats {
+    /// These figures in Prometheus's text format, to append to a `/metrics` page.
+    pub fn to_prometheus(&self) -> String {
+        Self::all_to_prometheus(std::slice::from_ref(self))
+    }
+
+    /// The figures of several agents, each of another pool, as one text. Joining their own texts
+    /// would declare each metric twice, which Prometheus's tools refuse.
+    pub fn all_to_prometheus(agents: &[Self]) -> String {
+        let mut text = String::new();
+        for (name, help, sample) in METRICS {
+            declare(&mut text, name, help);
+            for stats in agents {
+                let _ = writeln!(text, "{PREFIX}{name}{{{}}} {}", stats.label(), sample(stats));
+            }
+        }
+        declare(&mut text, "halts_total", "Times that minting halted, by cause.");
+        for stats in agents {
+            for (cause, count) in &stats.halts {
+                let pool = stats.label();
+                let _ = writeln!(text, "{PREFIX}halts_total{{{pool},cause=\"{cause}\"}} {count}");
+            }
+        }
+        text
+    }
+
+    fn label(&self) -> String {
+        let pool = self.pool.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        format!("pool=\"{pool}\"")
+    }
+}
+
+const PREFIX: &str = "flakelease_agent_";
+
+fn declare(text: &mut String, name: &str, help: &str) {
+    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+    let _ = writeln!(text, "# HELP {PREFIX}{name} {help}\n# TYPE {PREFIX}{name} {kind}");
+}

@@ -1,0 +1,200 @@
+//! Gives the generator a clock, guards it against forks, and waits out short delays.
+//!
+//! After a fully checked mint on the system clock, a thread keeps a [`Shortcut`]: for the next few
+//! microseconds it is certainly still the same tick, and still before the deadline. Until then a
+//! mint is one read of the cycle counter and one compare-and-swap, which fails on a sealed lease
+//! as any other does.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use flakelease_common::safeguard::Safeguards;
+use flakelease_common::{Clock, SystemClock, Tick};
+
+use crate::cursor::Run;
+use crate::error::MintError;
+use crate::fork;
+use crate::generator::{Generator, Now, Window};
+use crate::stopwatch::{Reading, Span, Stopwatch};
+
+/// A wait gives up when the clock has not moved for this long.
+const STALL_LIMIT: Duration = Duration::from_millis(100);
+/// The clock shows whole milliseconds, so the last one of a wait is slept in steps of this.
+const NAP: Duration = Duration::from_micros(100);
+/// A thread keeps a shortcut for each of this many agents.
+const SHORTCUTS: usize = 4;
+
+struct Shortcut {
+    minter: usize,
+    window: Arc<Window>,
+    tick: Tick,
+    span: Span,
+}
+
+struct Local {
+    stopwatch: Stopwatch,
+    shortcuts: [Option<Shortcut>; SHORTCUTS],
+}
+
+thread_local! {
+    static LOCAL: RefCell<Local> = const {
+        RefCell::new(Local { stopwatch: Stopwatch::new(), shortcuts: [const { None }; SHORTCUTS] })
+    };
+}
+
+#[derive(Debug)]
+pub(crate) struct Minter<S> {
+    /// Never used twice, as an address could be.
+    serial: usize,
+    fork_depth: u32,
+    pub(crate) generator: Arc<Generator<S>>,
+    clock: Arc<dyn Clock>,
+    takes_shortcuts: bool,
+    max_backward_step: Duration,
+}
+
+impl<S: Safeguards> Minter<S> {
+    /// With no `clock`, it reads the system's.
+    pub(crate) fn new(
+        generator: Arc<Generator<S>>,
+        clock: Option<Arc<dyn Clock>>,
+        max_backward_step: Duration,
+    ) -> Self {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
+        Self {
+            serial: SERIAL.fetch_add(1, Relaxed),
+            fork_depth: fork::watch(),
+            generator,
+            takes_shortcuts: clock.is_none() && Stopwatch::is_supported(),
+            clock: clock.unwrap_or_else(|| Arc::new(SystemClock)),
+            max_backward_step,
+        }
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        Now::read(&*self.clock)
+    }
+
+    #[inline]
+    pub(crate) fn is_forked(&self) -> bool {
+        fork::depth() != self.fork_depth
+    }
+
+    /// Mints up to `want` IDs by this thread's shortcut, if it has one that still holds.
+    #[inline]
+    pub(crate) fn by_shortcut<T>(
+        &self,
+        want: u64,
+        read: impl FnOnce(&Window, Run) -> T,
+    ) -> Option<T> {
+        let minted = LOCAL.try_with(|local| {
+            let local = local.try_borrow().ok()?;
+            let shortcut = local.shortcuts[self.serial % SHORTCUTS].as_ref()?;
+            if shortcut.minter != self.serial || self.is_forked() || !shortcut.span.holds_now() {
+                return None;
+            }
+            let run = shortcut.window.claim_within(shortcut.tick, want)?;
+            Some(read(&shortcut.window, run))
+        });
+        minted.ok().flatten()
+    }
+
+    /// Mints up to `want` IDs with every check, and never waits.
+    pub(crate) fn checked<T>(
+        &self,
+        want: u64,
+        read: impl FnOnce(&Window, Run) -> T,
+    ) -> Result<T, MintError> {
+        if self.is_forked() {
+            return Err(MintError::Forked);
+        }
+        let current = self.generator.current.load();
+        let window = current.as_ref().ok_or_else(|| self.generator.absence(MintError::NoLease))?;
+        let mut reading = None;
+        let run = self.generator.claim(window, want, || match self.takes_shortcuts {
+            true => reading.insert(Reading::take()).now,
+            false => self.now(),
+        })?;
+        if let (Some(reading), Some(tick)) = (reading, window.space.tick_of(run.last())) {
+            self.keep_shortcut(window, tick, &reading);
+        }
+        Ok(read(window, run))
+    }
+
+    fn keep_shortcut(&self, window: &Arc<Window>, tick: Tick, reading: &Reading) {
+        let to_next_tick = reading.until(window.space.layout.time_of(tick.next()));
+        let limit = to_next_tick.min(window.deadline().since(reading.now.mono));
+        // A thread that is exiting has no storage left, and needs no shortcut.
+        let _ = LOCAL.try_with(|local| {
+            let Ok(mut local) = local.try_borrow_mut() else { return };
+            let span = local.stopwatch.span(reading, limit);
+            match &mut local.shortcuts[self.serial % SHORTCUTS] {
+                Some(kept) if Arc::ptr_eq(&kept.window, window) => {
+                    (kept.tick, kept.span) = (tick, span);
+                }
+                slot => {
+                    let window = Arc::clone(window);
+                    *slot = Some(Shortcut { minter: self.serial, window, tick, span });
+                }
+            }
+        });
+    }
+
+    /// Like [`Minter::checked`], but waits out a used-up tick or a small backward step.
+    pub(crate) fn patiently<T>(
+        &self,
+        want: u64,
+        mut read: impl FnMut(&Window, Run) -> T,
+    ) -> Result<T, MintError> {
+        // The cursor that is in the way, and the real time at which to give up on it.
+        let mut blocked = None;
+        loop {
+            // Taken before the attempt, so that a thread that was merely slow tries once more.
+            let started = blocked.is_some().then(Instant::now);
+            let error = match self.checked(want, &mut read) {
+                Ok(minted) => return Ok(minted),
+                Err(error) => error,
+            };
+            let delay = self.delay(error).ok_or(error)?;
+            let Some(window) = self.generator.current.load_full() else { continue };
+            match blocked {
+                Some((cursor, give_up)) if cursor == window.load() => {
+                    if started > Some(give_up) {
+                        return Err(error);
+                    }
+                }
+                // Other threads are minting, so the clock does move.
+                _ => {
+                    let longest = delay + window.space.layout.tick();
+                    blocked = Some((window.load(), Instant::now() + 2 * longest + STALL_LIMIT));
+                }
+            }
+            std::thread::sleep(delay.saturating_sub(Duration::from_millis(1)).max(NAP));
+        }
+    }
+
+    /// How long `error` lasts, if it is a delay to wait out and not a halt.
+    pub(crate) fn delay(&self, error: MintError) -> Option<Duration> {
+        match error {
+            MintError::TickUsedUp { retry_after } => Some(retry_after),
+            MintError::ClockBehind { by } if by <= self.max_backward_step => Some(by),
+            _ => None,
+        }
+    }
+
+    /// Why a call that waits would fail now, if it would. Mints nothing.
+    pub(crate) fn halt(&self) -> Option<MintError> {
+        if self.is_forked() {
+            return Some(MintError::Forked);
+        }
+        let Some(window) = self.generator.current.load_full() else {
+            return Some(self.generator.absence(MintError::NoLease));
+        };
+        let seen = window.load();
+        let error = self.generator.plan(&window, seen, self.now(), 1).err();
+        error.filter(|error| self.delay(*error).is_none())
+    }
+}

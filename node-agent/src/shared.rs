@@ -1,0 +1,75 @@
+//! What an agent's handles and its thread have in common.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use flakelease_common::safeguard::Safeguards;
+use tokio::sync::{Notify, watch};
+
+use crate::cursor::Cursor;
+use crate::metrics::Counters;
+use crate::minter::Minter;
+use crate::{Failure, MintError, Status};
+
+#[derive(Debug)]
+pub(crate) struct Shared<S> {
+    pub(crate) minter: Minter<S>,
+    pub(crate) pool: String,
+    pub(crate) counters: Counters,
+    pub(crate) last_failure: ArcSwapOption<Failure>,
+    pub(crate) published: watch::Sender<Arc<Status>>,
+    /// Tells the thread to seal and release.
+    pub(crate) stop: Notify,
+}
+
+impl<S: Safeguards> Shared<S> {
+    pub(crate) fn new(minter: Minter<S>, pool: String) -> Self {
+        let status = Status { halt: Some(MintError::NoLease), ..Status::default() };
+        Self {
+            minter,
+            pool,
+            counters: Counters::default(),
+            last_failure: ArcSwapOption::empty(),
+            published: watch::Sender::new(Arc::new(status)),
+            stop: Notify::new(),
+        }
+    }
+
+    /// Worked out from the clock at each call, so a starved thread cannot leave it stale.
+    pub(crate) fn status(&self) -> Status {
+        let mut status = Status {
+            halt: self.minter.halt(),
+            last_failure: self.last_failure.load().as_deref().cloned(),
+            ..Status::default()
+        };
+        if let Some(window) = self.minter.generator.current.load_full() {
+            status.layout = Some(window.space.layout);
+            if window.load() != Cursor::SEALED && !self.minter.is_forked() {
+                status.epoch = Some(window.epoch);
+                status.workers = window.space.workers.to_vec();
+                status.time_left = window.time_left(self.minter.now());
+            }
+        }
+        status
+    }
+
+    /// Tells the watchers and the log if the agent has halted, resumed or changed leases.
+    pub(crate) fn publish(&self) -> Arc<Status> {
+        let status = Arc::new(self.status());
+        self.counters.observe(status.halt);
+        let before = Arc::clone(&self.published.borrow());
+        if before.gist() == status.gist() {
+            return status;
+        }
+        let pool = &self.pool;
+        match (before.halt, status.halt) {
+            (None | Some(MintError::NoLease), None) | (_, Some(MintError::ShutDown)) => {}
+            // A lease that was long in coming needs a renewal before its first use.
+            (Some(MintError::NoLease), Some(_)) => {}
+            (_, Some(halt)) => tracing::warn!(pool, cause = halt.cause(), "minting halted: {halt}"),
+            (Some(_), None) => tracing::info!(pool, "minting resumed"),
+        }
+        self.published.send_replace(Arc::clone(&status));
+        status
+    }
+}

@@ -1,0 +1,1 @@
+//! Serves IDs over HTTP, for programs in other languages.

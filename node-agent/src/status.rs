@@ -1,0 +1,66 @@
+//! What an agent tells of itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flakelease_common::{Epoch, Layout, WorkerId};
+use tokio::sync::watch;
+
+use crate::error::{Failure, MintError};
+use crate::wait;
+
+/// An agent's state at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Why [`Agent::next_id`](crate::Agent::next_id) fails, if it does.
+    pub halt: Option<MintError>,
+    /// The lease's epoch; `None` before the first lease, between two, and after shutdown.
+    pub epoch: Option<Epoch>,
+    /// The lease's workers, lowest first.
+    pub workers: Vec<WorkerId>,
+    /// The pool's layout, from the first lease on. It never changes.
+    pub layout: Option<Layout>,
+    /// How long minting can go on with no further renewal.
+    pub time_left: Duration,
+    /// Why the last request to the cluster failed; `None` if it succeeded.
+    pub last_failure: Option<Failure>,
+}
+
+impl Status {
+    /// Whether the agent can mint.
+    pub const fn is_ready(&self) -> bool {
+        self.halt.is_none()
+    }
+
+    /// What a [`StatusWatch`] waits for a change in.
+    pub(crate) fn gist(&self) -> (Option<&'static str>, Option<Epoch>) {
+        (self.halt.map(MintError::cause), self.epoch)
+    }
+}
+
+/// Follows an agent as it halts, resumes and changes leases. It does not keep the agent alive.
+///
+/// A change shows within about 100 ms. A reader that falls behind gets only the latest.
+#[derive(Clone, Debug)]
+pub struct StatusWatch(pub(crate) watch::Receiver<Arc<Status>>);
+
+impl StatusWatch {
+    /// Waits for the next change, on any executor. `None` once the shutdown has been reported.
+    pub async fn changed(&mut self) -> Option<Status> {
+        let seen_all = !self.0.has_changed().unwrap_or(true);
+        if seen_all && self.0.borrow().halt == Some(MintError::ShutDown) {
+            // The shutdown may have come between those two looks.
+            if !self.0.has_changed().unwrap_or(true) {
+                return None;
+            }
+        }
+        self.0.changed().await.ok()?;
+        Some(Status::clone(&self.0.borrow_and_update()))
+    }
+
+    /// Like [`StatusWatch::changed`], but blocks the thread.
+    pub fn changed_blocking(&mut self) -> Option<Status> {
+        wait::block_on(self.changed())
+    }
+}

@@ -1,0 +1,138 @@
+//! Tells that a reading of the system clock is still good, for less than it costs to read again.
+//!
+//! The processor's cycle counter never supplies a time here. It only answers "have fewer than so
+//! many nanoseconds passed since that reading?", and every doubt gives a no:
+//! - A [`Span`] has two edges, so a counter that was reset, or that ran on through a pause, or
+//!   that belongs to a processor out of step, falls outside it.
+//! - The counter's rate is measured between the readings that are made anyway, from below, and the
+//!   lower of the last two figures counts. One jump of the counter cannot lengthen a span, and
+//!   there is nothing to calibrate at start-up.
+//! - No span exceeds [`LONGEST`]. That bounds what the counter cannot see: a step of the wall
+//!   clock, or a suspend through which it stood still.
+//!
+//! Uniqueness rests on none of this: a span only lets a thread stay in a tick that it has checked.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use flakelease_common::{Clock, SystemClock, WallTime};
+
+use crate::generator::Now;
+
+const LONGEST: Duration = Duration::from_micros(50);
+/// Over a shorter time, the cost of the readings themselves would swamp the rate.
+const SHORTEST_SAMPLE: Duration = Duration::from_micros(5);
+/// Rates are cycles per nanosecond, times two to this power.
+const RATE_SHIFT: u32 = 16;
+
+/// A range of the cycle counter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    start: u64,
+    cycles: u64,
+}
+
+impl Span {
+    #[inline]
+    pub(crate) fn holds_now(self) -> bool {
+        self.holds(counter::read())
+    }
+
+    #[inline]
+    fn holds(self, count: u64) -> bool {
+        count.wrapping_sub(self.start) < self.cycles
+    }
+}
+
+/// The system's clocks, read between two readings of the counter.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reading {
+    before: u64,
+    since_1970: Duration,
+    pub(crate) now: Now,
+    after: u64,
+}
+
+impl Reading {
+    /// Reads the wall clock as [`SystemClock`] does, but keeps its nanoseconds.
+    pub(crate) fn take() -> Self {
+        let before = counter::read();
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = Now { wall: WallTime::default() + since_1970, mono: SystemClock.mono() };
+        Self { before, since_1970, now, after: counter::read() }
+    }
+
+    /// How long after this reading the wall clock shows `time`.
+    pub(crate) fn until(&self, time: WallTime) -> Duration {
+        Duration::from_millis(time.unix_ms()).saturating_sub(self.since_1970)
+    }
+}
+
+/// One thread's measure of the counter.
+#[derive(Debug)]
+pub(crate) struct Stopwatch {
+    previous: Option<Reading>,
+    rates: [u64; 2],
+}
+
+impl Stopwatch {
+    pub(crate) const fn new() -> Self {
+        Self { previous: None, rates: [0; 2] }
+    }
+
+    /// Whether this processor has a counter that runs at one rate in every power state.
+    pub(crate) fn is_supported() -> bool {
+        counter::is_steady()
+    }
+
+    /// A span that starts at `reading`, and surely ends within `limit` of it.
+    pub(crate) fn span(&mut self, reading: &Reading, limit: Duration) -> Span {
+        self.learn(reading);
+        let nanos = limit.min(LONGEST).as_nanos() as u64;
+        let cycles = nanos.saturating_mul(self.rates[0].min(self.rates[1])) >> RATE_SHIFT;
+        // An eighth is held back, since a time daemon may start to slew the clock by a tenth.
+        Span { start: reading.before, cycles: cycles - cycles.div_ceil(8) }
+    }
+
+    fn learn(&mut self, reading: &Reading) {
+        if let Some(previous) = &self.previous {
+            let by_wall = reading.since_1970.saturating_sub(previous.since_1970);
+            let elapsed = by_wall.max(reading.now.mono.since(previous.now.mono));
+            if elapsed < SHORTEST_SAMPLE {
+                return;
+            }
+            let cycles = reading.before.saturating_sub(previous.after);
+            let nanos = u64::try_from(elapsed.as_nanos()).unwrap_or(u64::MAX);
+            self.rates = [self.rates[1], cycles.saturating_mul(1 << RATE_SHIFT) / nanos];
+        }
+        self.previous = Some(*reading);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod counter {
+    use std::arch::x86_64::{__cpuid, _rdtsc};
+
+    #[allow(unsafe_code)]
+    #[inline]
+    pub(super) fn read() -> u64 {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        unsafe { _rdtsc() }
+    }
+
+    pub(super) fn is_steady() -> bool {
+        const POWER_LEAF: u32 = 0x8000_0007;
+        const INVARIANT_TSC: u32 = 1 << 8;
+        __cpuid(0x8000_0000).eax >= POWER_LEAF && __cpuid(POWER_LEAF).edx & INVARIANT_TSC != 0
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod counter {
+    pub(super) fn read() -> u64 {
+        0
+    }
+
+    pub(super) fn is_steady() -> bool {
+        false
+    }
+}

@@ -1,0 +1,131 @@
+//! Agents for unit tests, with no cluster and no thread.
+//!
+//! They run the real generator under a lease that nobody granted. Their IDs can collide with
+//! those of any other process, so keep them out of production.
+//!
+//! ```
+//! use std::time::Duration;
+//! use flakelease_agent::testing::{FakeLease, ManualClock};
+//! use flakelease_agent::{Layout, MintError};
+//!
+//! let clock = ManualClock::new("2030-01-01".parse()?);
+//! let lease = FakeLease::new(Layout::TWITTER, clock.clone());
+//! let agent = lease.agent();
+//! let first = agent.next_id()?;
+//!
+//! lease.revoke();
+//! assert_eq!(agent.next_id(), Err(MintError::LeaseLost));
+//!
+//! lease.grant();
+//! clock.advance(Duration::from_millis(1));
+//! assert!(agent.next_id()? > first);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use flakelease_common::safeguard::Enforced;
+use flakelease_common::{Clock, Epoch, Layout, Lease, MonoTime, WallTime, WorkerId};
+
+use crate::builder::DEFAULT_BACKWARD_STEP;
+use crate::generator::{Generator, Now};
+use crate::minter::Minter;
+use crate::shared::Shared;
+use crate::{Agent, MintError};
+
+/// An agent that mints in the `twitter` layout on the system clock, for ever.
+pub fn agent() -> Agent {
+    FakeLease::start(Layout::TWITTER, None).agent()
+}
+
+/// Stands in for the cluster behind one agent. Its lease has one worker, and never runs out.
+#[derive(Debug)]
+pub struct FakeLease {
+    agent: Agent,
+    shared: Arc<Shared<Enforced>>,
+    lease: Mutex<Lease>,
+}
+
+impl FakeLease {
+    /// A lease with epoch 1. Those of one process take the layout's workers in turn.
+    pub fn new(layout: Layout, clock: impl Clock) -> Self {
+        Self::start(layout, Some(Arc::new(clock)))
+    }
+
+    fn start(layout: Layout, clock: Option<Arc<dyn Clock>>) -> Self {
+        static NEXT_WORKER: AtomicU32 = AtomicU32::new(0);
+        let worker = NEXT_WORKER.fetch_add(1, Relaxed) & layout.max_worker().get();
+        let mut lease = Lease::default();
+        lease.workers = vec![WorkerId::new(worker)];
+        (lease.layout, lease.not_after) = (layout, layout.end());
+
+        let minter = Minter::new(Arc::new(Generator::new(Enforced)), clock, DEFAULT_BACKWARD_STEP);
+        let shared = Arc::new(Shared::new(minter, "default".into()));
+        let fake =
+            Self { agent: Agent::new(Arc::clone(&shared), None), shared, lease: lease.into() };
+        fake.grant();
+        fake
+    }
+
+    /// The agent that holds this lease.
+    pub fn agent(&self) -> Agent {
+        self.agent.clone()
+    }
+
+    /// Closes the lease. The agent halts with [`MintError::LeaseLost`].
+    pub fn revoke(&self) {
+        let _one_at_a_time = lock(&self.lease);
+        self.shared.minter.generator.seal();
+        self.shared.publish();
+    }
+
+    /// Grants a new lease with the next epoch. It starts in the tick after the last ID's.
+    pub fn grant(&self) {
+        let mut lease = lock(&self.lease);
+        if self.shared.minter.halt() != Some(MintError::ShutDown) {
+            lease.epoch = Epoch::new(lease.epoch.get() + 1);
+            self.shared.minter.generator.install(&lease, MonoTime::from_nanos(u64::MAX));
+            self.shared.counters.acquisitions.fetch_add(1, Relaxed);
+            self.shared.publish();
+        }
+    }
+}
+
+/// A clock that moves only when told to. Clones share their time.
+#[derive(Clone, Debug)]
+pub struct ManualClock(Arc<Mutex<Now>>);
+
+impl ManualClock {
+    /// A clock that shows `wall`.
+    pub fn new(wall: WallTime) -> Self {
+        Self(Arc::new(Mutex::new(Now { wall, mono: MonoTime::default() })))
+    }
+
+    /// Lets `span` pass. The wall clock moves by its whole milliseconds.
+    pub fn advance(&self, span: Duration) {
+        let mut now = lock(&self.0);
+        *now = Now { wall: now.wall + span, mono: now.mono + span };
+    }
+
+    /// Steps the wall clock to `wall`, either way, with no time passing.
+    pub fn set(&self, wall: WallTime) {
+        lock(&self.0).wall = wall;
+    }
+}
+
+impl Clock for ManualClock {
+    fn wall(&self) -> WallTime {
+        lock(&self.0).wall
+    }
+
+    fn mono(&self) -> MonoTime {
+        lock(&self.0).mono
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
