@@ -1,1 +1,145 @@
-//! Serves IDs over HTTP, for programs in other languages.
+//! Serves an agent's IDs over HTTP, for programs in other languages.
+//!
+//! ```
+//! use flakelease_agent::sidecar::{Options, Sidecar};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> std::io::Result<()> {
+//! # let (agent, stop_signal) = (flakelease_agent::testing::agent(), async {});
+//! let mut options = Options::default();
+//! options.listen = Some(([127, 0, 0, 1], 0).into());
+//! Sidecar::bind(&options)?.serve(agent, stop_signal).await;
+//! # Ok(()) }
+//! ```
+
+mod batch;
+mod metrics;
+mod routes;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flakelease_common::net::server::{self, Access, Listener, Tls, Tokens, check_exposure};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::batch::Batches;
+use crate::Agent;
+
+const DEFAULT_PORT: u16 = 7600;
+
+/// Where a sidecar listens, and whom it admits. Its files may be replaced while it runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// A TCP address. With neither this nor `unix`, it is 127.0.0.1:7600.
+    pub listen: Option<SocketAddr>,
+    /// The path of a Unix socket.
+    pub unix: Option<PathBuf>,
+    /// One more TCP address, with probes and metrics but no IDs.
+    pub monitor_listen: Option<SocketAddr>,
+    /// A certificate chain as PEM. It turns on TLS for the TCP addresses.
+    pub cert_file: Option<PathBuf>,
+    /// The certificate's key.
+    pub key_file: Option<PathBuf>,
+    /// Lines of a role and a token. IDs then need the role `agent`, and metrics the role `read`.
+    pub tokens_file: Option<PathBuf>,
+    /// Allows an address beyond loopback without TLS and tokens.
+    pub insecure: bool,
+}
+
+/// A sidecar that has its sockets, and is ready to [serve](Sidecar::serve).
+#[derive(Debug)]
+pub struct Sidecar {
+    doors: Vec<Door>,
+    tls: Option<Tls>,
+}
+
+#[derive(Debug)]
+struct Door {
+    listener: Listener,
+    access: Access,
+    gives_ids: bool,
+}
+
+impl Sidecar {
+    /// Reads the files and binds the sockets. Doing so before the agent starts means that a bad
+    /// setting costs no lease.
+    ///
+    /// # Errors
+    /// If a file or an address cannot be used, or an address lies beyond loopback unprotected.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn bind(options: &Options) -> io::Result<Self> {
+        let tls = match (&options.cert_file, &options.key_file) {
+            (Some(cert), Some(key)) => Some(Tls::load(cert, key, None).map_err(io::Error::other)?),
+            (None, None) => None,
+            _ => return Err(io::Error::other("a certificate and its key go together; give both")),
+        };
+        let tokens = options.tokens_file.as_deref().map(Tokens::load).transpose();
+        let tokens = tokens.map_err(io::Error::other)?;
+
+        let default = options.unix.is_none().then(|| ([127, 0, 0, 1], DEFAULT_PORT).into());
+        let mut doors = Vec::new();
+        for (address, gives_ids) in
+            [(options.listen.or(default), true), (options.monitor_listen, false)]
+        {
+            let Some(address) = address else { continue };
+            let listener =
+                check_exposure(address, tls.is_some(), tokens.is_some(), options.insecure)
+                    .and_then(|()| Listener::tcp(address))
+                    .map_err(io::Error::other)?;
+            let loopback_only = address.ip().to_canonical().is_loopback() && tls.is_none();
+            let access = Access::new(tokens.clone(), loopback_only);
+            doors.push(Door { listener, access, gives_ids });
+        }
+        if let Some(path) = &options.unix {
+            // No browser can reach it, and its clients send whatever `Host` they like.
+            let access = Access::new(tokens, false);
+            doors.push(Door { listener: bind_unix(path)?, access, gives_ids: true });
+        }
+        Ok(Self { doors, tls })
+    }
+
+    /// The TCP address that gives IDs, if there is one.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.doors.iter().find(|door| door.gives_ids)?.listener.local_addr()
+    }
+
+    /// Serves until `shutdown` completes, finishes the requests in flight, and shuts `agent` down.
+    /// The agent need not have its lease yet.
+    pub async fn serve(self, agent: Agent, shutdown: impl Future<Output = ()>) {
+        let batches = Arc::new(Batches::new(agent.clone()));
+        let (running, stopped) = watch::channel(());
+        let mut servers = JoinSet::new();
+        for Door { listener, access, gives_ids } in self.doors {
+            let purpose = if gives_ids { "IDs" } else { "probes and metrics" };
+            tracing::info!(address = %listener, "listening for {purpose}");
+            let router = routes::router(Arc::clone(&batches), access, gives_ids);
+            let options = server::Options { tls: self.tls.clone(), ..Default::default() };
+            let mut stopped = stopped.clone();
+            let stop = async move { _ = stopped.changed().await };
+            servers.spawn(server::serve(listener, router, options, stop));
+        }
+        shutdown.await;
+        drop(running);
+        while servers.join_next().await.is_some() {}
+        agent.shutdown().await;
+    }
+}
+
+#[cfg(unix)]
+fn bind_unix(path: &Path) -> io::Result<Listener> {
+    Listener::unix(path).map_err(io::Error::other)
+}
+
+#[cfg(not(unix))]
+fn bind_unix(_: &Path) -> io::Result<Listener> {
+    Err(io::Error::other("this system has no Unix sockets; listen on a TCP address"))
+}

@@ -1,0 +1,152 @@
+//! Mints a request's IDs without blocking the runtime.
+//!
+//! A tick holds only so many IDs. Requests that find it used up stand in a queue, and take at most
+//! one tick's IDs a turn. So only one of them watches the clock, and a large batch cannot hold up
+//! a small one for its whole length.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use flakelease_common::{Epoch, Id, IdKind};
+use futures_timer::Delay;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::metrics::Metrics;
+use super::wire::{Answer, Order};
+use crate::{Agent, MintError, OrderedIdError};
+
+/// The most IDs that large batches may hold in memory between them: 64 of the largest.
+const MAX_IDS_IN_FLIGHT: usize = 6_400_000;
+/// Batches up to this size are bounded by the cap on connections alone.
+const SMALL_BATCH: usize = 1000;
+/// Well under a tick. Tokio's timer counts whole milliseconds, and would sleep through every
+/// other tick.
+const LOOK_EVERY: Duration = Duration::from_micros(200);
+/// How much longer than foretold a wait may last before the clock is taken to stand still.
+const CLOCK_PATIENCE: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Batches {
+    pub(super) agent: Agent,
+    pub(super) metrics: Metrics,
+    turn: Semaphore,
+    room: Arc<Semaphore>,
+}
+
+impl Batches {
+    pub(super) fn new(agent: Agent) -> Self {
+        let room = Arc::new(Semaphore::new(MAX_IDS_IN_FLIGHT));
+        Self { agent, metrics: Metrics::default(), turn: Semaphore::new(1), room }
+    }
+
+    pub(super) async fn fulfil(&self, order: Order) -> Result<Answer, ApiError> {
+        let mut answer = Answer::new(order, self.reserve(order.count)?);
+        match order.kind {
+            IdKind::Uuid7 => push_ordered(order.count, &mut answer, uuid7).await?,
+            IdKind::Ulid => push_ordered(order.count, &mut answer, ulid).await?,
+            _ => {
+                let mut ids = vec![Id::default(); order.count];
+                let epoch = self.fill(&mut ids).await.map_err(|halt| self.refusal(halt))?;
+                answer.push_snowflakes(&ids, epoch);
+            }
+        }
+        self.metrics.count_ids(order);
+        Ok(answer)
+    }
+
+    pub(super) fn reserve(&self, count: usize) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
+        if count <= SMALL_BATCH {
+            return Ok(None);
+        }
+        Arc::clone(&self.room).try_acquire_many_owned(count as u32).map(Some).map_err(|_| {
+            let message = "too many large batches are in flight; retry, or ask for fewer IDs";
+            ApiError::new(ErrorCode::Overloaded, message).retry_after(RETRY_AFTER)
+        })
+    }
+
+    /// Fills `ids` under one lease, since the answer names one epoch.
+    async fn fill(&self, ids: &mut [Id]) -> Result<Epoch, MintError> {
+        let (mut done, epoch) = self.fill_some(ids).await?;
+        while done < ids.len() {
+            match self.fill_some(&mut ids[done..]).await? {
+                (more, same) if same == epoch => done += more,
+                _ => return Err(MintError::LeaseLost),
+            }
+        }
+        Ok(epoch)
+    }
+
+    async fn fill_some(&self, ids: &mut [Id]) -> Result<(usize, Epoch), MintError> {
+        if self.turn.available_permits() == 1 {
+            match self.agent.try_fill(ids) {
+                Err(error) if self.delay(error).is_some() => {}
+                outcome => return outcome,
+            }
+        }
+        let _turn = self.turn.acquire().await;
+        let mut give_up = None;
+        loop {
+            // Read before the attempt, so that a pause after it cannot pass for a frozen clock.
+            let now = Instant::now();
+            let error = match self.agent.try_fill(ids) {
+                Ok(filled) => return Ok(filled),
+                Err(error) => error,
+            };
+            match self.delay(error) {
+                Some(delay) if now < *give_up.get_or_insert(now + delay + CLOCK_PATIENCE) => {
+                    Delay::new(LOOK_EVERY.max(delay / 8)).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// How long to wait, if `error` is one that the agent itself would wait out.
+    fn delay(&self, error: MintError) -> Option<Duration> {
+        match error {
+            MintError::TickUsedUp { retry_after } => Some(retry_after),
+            MintError::ClockBehind { by } if self.agent.status().is_ready() => Some(by),
+            _ => None,
+        }
+    }
+
+    /// What a caller is told of a halt.
+    pub(super) fn refusal(&self, halt: MintError) -> ApiError {
+        let (code, wait) = match halt {
+            MintError::ClockBehind { by } => (ErrorCode::ClockBehind, by),
+            MintError::TickUsedUp { .. } => (ErrorCode::ClockBehind, RETRY_AFTER),
+            _ => (ErrorCode::LeaseLost, RETRY_AFTER),
+        };
+        let message = match self.agent.status().last_failure {
+            Some(failure) => format!("{halt} (the last request to the cluster: {failure})"),
+            None => halt.to_string(),
+        };
+        // A clock that is a year behind will be put right, not waited for.
+        ApiError::new(code, message).retry_after(wait.min(RETRY_AFTER * 10))
+    }
+}
+
+async fn push_ordered(
+    count: usize,
+    answer: &mut Answer,
+    push: fn(&mut Answer) -> Result<(), OrderedIdError>,
+) -> Result<(), ApiError> {
+    for done in 1..=count {
+        push(answer).map_err(|error| {
+            ApiError::new(ErrorCode::Unavailable, error.to_string()).retry_after(RETRY_AFTER)
+        })?;
+        if done % (2 * SMALL_BATCH) == 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(())
+}
+
+fn uuid7(answer: &mut Answer) -> Result<(), OrderedIdError> {
+    crate::uuid7().map(|uuid| answer.push(uuid.hyphenated().encode_lower(&mut [0; 36])))
+}
+
+fn ulid(answer: &mut Answer) -> Result<(), OrderedIdError> {
+    crate::ulid().map(|ulid| answer.push(ulid.array_to_str(&mut [0; 26])))
+}

@@ -1,0 +1,140 @@
+//! What a request for IDs says, and the bytes of its answer.
+
+use std::num::IntErrorKind;
+
+use axum::body::{Body, Bytes};
+use axum::http::HeaderValue;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use flakelease_common::{Epoch, Id, IdKind};
+use serde::Deserialize;
+use tokio::sync::OwnedSemaphorePermit;
+
+const MAX_COUNT: usize = 100_000;
+
+/// The query of `/v1/ids`. A misspelt name must not pass for the default.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Params {
+    count: Option<String>,
+    kind: Option<String>,
+    /// Some HTTP libraries add this, to get past caches.
+    #[serde(rename = "_")]
+    _cache_buster: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub(super) count: usize,
+    pub(super) kind: IdKind,
+    as_lines: bool,
+}
+
+impl Order {
+    pub(super) fn new(params: &Params, accept: Option<&HeaderValue>) -> Result<Self, ApiError> {
+        let kind = params.kind.as_deref().map_or(Ok(IdKind::Snowflake), str::parse);
+        Ok(Self {
+            count: params.count.as_deref().map_or(Ok(1), parse_count)?,
+            kind: kind.map_err(|_| invalid("kind must be snowflake, uuid7 or ulid"))?,
+            as_lines: accept.and_then(|value| value.to_str().ok()).is_some_and(prefers_lines),
+        })
+    }
+}
+
+fn parse_count(text: &str) -> Result<usize, ApiError> {
+    match text.trim().parse::<usize>().map_err(|error| *error.kind()) {
+        Ok(count @ 1..=MAX_COUNT) => Ok(count),
+        Ok(1..) | Err(IntErrorKind::PosOverflow) => {
+            Err(invalid(format!("count is over the limit of {MAX_COUNT}; make several requests")))
+        }
+        _ => Err(invalid(format!("count must be a whole number from 1 to {MAX_COUNT}"))),
+    }
+}
+
+/// JSON wins a tie, since libraries such as axios list both and expect JSON.
+fn prefers_lines(accept: &str) -> bool {
+    let quality = |wanted: &str| {
+        let mut ranges = accept.split(',').map(|range| range.split(';').map(str::trim));
+        ranges.find_map(|mut parts| {
+            parts.next()?.eq_ignore_ascii_case(wanted).then(|| {
+                parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0_f32)
+            })
+        })
+    };
+    quality("text/plain").is_some_and(|text| text > quality("application/json").unwrap_or(0.0))
+}
+
+pub(super) fn invalid(message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::InvalidRequest, message)
+}
+
+/// An answer in the making. It is written by hand because IDs never need escaping, and going
+/// through `Display` and serde costs more than minting them.
+pub(super) struct Answer {
+    text: Vec<u8>,
+    as_lines: bool,
+    epoch: Option<Epoch>,
+    /// The batch's share of memory, held until the client has taken the last byte.
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl Answer {
+    pub(super) fn new(order: Order, room: Option<OwnedSemaphorePermit>) -> Self {
+        let width = if order.kind == IdKind::Snowflake { 19 } else { 36 };
+        let mut text = Vec::with_capacity(order.count * (width + 3) + 48);
+        if !order.as_lines {
+            text.extend_from_slice(br#"{"ids":["#);
+        }
+        Self { text, as_lines: order.as_lines, epoch: None, _room: room }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, id: &str) {
+        if self.as_lines {
+            self.text.extend_from_slice(id.as_bytes());
+            self.text.push(b'\n');
+        } else {
+            self.text.push(b'"');
+            self.text.extend_from_slice(id.as_bytes());
+            self.text.extend_from_slice(b"\",");
+        }
+    }
+
+    pub(super) fn push_snowflakes(&mut self, ids: &[Id], epoch: Epoch) {
+        let mut digits = itoa::Buffer::new();
+        for &id in ids {
+            self.push(digits.format(u64::from(id)));
+        }
+        self.epoch = Some(epoch);
+    }
+}
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        &self.text
+    }
+}
+
+impl IntoResponse for Answer {
+    fn into_response(mut self) -> Response {
+        let content_type = if self.as_lines {
+            const { HeaderValue::from_static("text/plain; charset=utf-8") }
+        } else {
+            let mut digits = itoa::Buffer::new();
+            let epoch = self.epoch.map_or("null", |epoch| digits.format(epoch.get()));
+            self.text.pop_if(|last| *last == b',');
+            for part in [r#"],"epoch":"#, epoch, "}\n"] {
+                self.text.extend_from_slice(part.as_bytes());
+            }
+            const { HeaderValue::from_static("application/json") }
+        };
+        let mut response = Response::new(Body::from(Bytes::from_owner(self)));
+        response.headers_mut().insert(CONTENT_TYPE, content_type);
+        // A cached answer would be a duplicate.
+        response
+            .headers_mut()
+            .insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+        response
+    }
+}
