@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use flakelease_common::net::certs::{Node, generate};
+use serde_json::json;
+
+use crate::output::Format;
+
+/// Make a CA, a certificate for each node, and a token for each role
+///
+/// Run it again with new nodes to add them: the CA and the tokens in the folder are kept.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  flakelease certs --dir certs n1=n1.internal,10.0.0.1 n2=10.0.0.2 n3=10.0.0.3")]
+pub(crate) struct Certs {
+    /// NAME, or NAME=HOST,HOST with its DNS names and IP addresses. Each is also valid for its
+    /// name and for localhost
+    #[arg(value_name = "NODE", default_value = "node")]
+    nodes: Vec<Node>,
+
+    /// The folder to write to
+    #[arg(long, default_value = "certs")]
+    dir: PathBuf,
+
+    /// How long the nodes' certificates are valid
+    #[arg(long, default_value_t = 825)]
+    days: u32,
+}
+
+impl Certs {
+    pub(crate) fn run(self, format: Format) -> Result<()> {
+        let files = generate(&self.dir, &self.nodes, self.days)?;
+        let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+        format.report(&json!({ "files": files }), |_| files.join("\n"))
+    }
+}

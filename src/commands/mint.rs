@@ -1,0 +1,116 @@
+use std::fmt::{Display, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use flakelease_agent::{Agent, MintError};
+use flakelease_common::{Id, IdKind};
+
+use crate::flags::{Global, LeaseFlags, bad_usage};
+use crate::output::{self, Format, Reader};
+use crate::process::StopSignal;
+
+/// Few enough that their lines fit in 4,096 bytes, which a pipe takes whole: neither an
+/// interruption nor a second writer can then leave part of an ID in it.
+const BATCH: usize = 80;
+/// Long enough for an election, or for a new lease after a revocation.
+const LONGEST_HALT: Duration = Duration::from_secs(10);
+/// Someone is waiting at a terminal.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Print new IDs, one a line
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  flakelease mint -n 5
+  flakelease mint -n 100000000 --workers 8 --pool orders > ids.txt
+  flakelease mint --kind uuid7")]
+pub(crate) struct Mint {
+    /// How many
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1)]
+    count: u64,
+
+    /// snowflake, or uuid7 or ulid, which need no cluster
+    #[arg(long, default_value_t)]
+    kind: IdKind,
+
+    #[command(flatten)]
+    lease: LeaseFlags,
+}
+
+impl Mint {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let Self { count, kind, lease } = self;
+        let format = global.format;
+        match kind {
+            IdKind::Uuid7 => stream(count, format, one_by_one(flakelease_agent::uuid7)),
+            IdKind::Ulid => stream(count, format, one_by_one(flakelease_agent::ulid)),
+            IdKind::Snowflake => {
+                let mut stop = StopSignal::listen()?;
+                let builder = lease.agent(global)?.connect_timeout(CONNECT_TIMEOUT);
+                let agent = stop.interrupts(builder.connect()).await??;
+                print_and_release(agent, count, format, &mut stop).await
+            }
+            other => Err(bad_usage(format!("cannot mint IDs of the kind {other}"))),
+        }
+    }
+}
+
+/// Prints `count` IDs, and releases the lease however that ends.
+pub(super) async fn print_and_release(
+    agent: Agent,
+    count: u64,
+    format: Format,
+    stop: &mut StopSignal,
+) -> Result<()> {
+    let minter = agent.clone();
+    // On a thread of its own, so that a signal is heard while stdout blocks.
+    let printing = tokio::task::spawn_blocking(move || {
+        stream(count, format, |size| Ok(through_halts(&minter, size)?))
+    });
+    let outcome = stop.interrupts(printing).await;
+    agent.shutdown().await;
+    outcome??
+}
+
+fn through_halts(agent: &Agent, size: usize) -> Result<Vec<Id>, MintError> {
+    let mut ids = vec![Id::default(); size];
+    let start = Instant::now();
+    loop {
+        match agent.fill(&mut ids) {
+            Err(halt) if halt.is_temporary() && start.elapsed() < LONGEST_HALT => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome.map(|()| ids),
+        }
+    }
+}
+
+fn one_by_one<T, E>(next: fn() -> Result<T, E>) -> impl FnMut(usize) -> Result<Vec<T>>
+where
+    anyhow::Error: From<E>,
+{
+    move |size| (0..size).map(|_| Ok(next()?)).collect()
+}
+
+fn stream<T: Display>(
+    mut left: u64,
+    format: Format,
+    mut batch: impl FnMut(usize) -> Result<Vec<T>>,
+) -> Result<()> {
+    let mut lines = String::new();
+    while left > 0 {
+        let size = left.min(BATCH as u64);
+        left -= size;
+        lines.clear();
+        for id in batch(size as usize)? {
+            if format.json {
+                writeln!(lines, r#"{{"id":"{id}"}}"#)?;
+            } else {
+                writeln!(lines, "{id}")?;
+            }
+        }
+        if output::write(lines.as_bytes())? == Reader::Gone {
+            break;
+        }
+    }
+    Ok(())
+}

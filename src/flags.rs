@@ -1,0 +1,172 @@
+//! Flags that several commands share.
+
+use std::fmt::{self, Display};
+use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use flakelease_agent::{Agent, Builder};
+use flakelease_common::net::client::Endpoint;
+use flakelease_common::{Layout, WallTime, parse_duration};
+
+use crate::logging::Logging;
+use crate::output::{self, Format};
+
+/// Flags that may stand before or after any command.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Global {
+    /// The cluster's nodes, or a load balancer in front of them
+    #[arg(long, global = true, value_name = "URL,URL", default_value = "http://127.0.0.1:7400")]
+    endpoints: Vec<String>,
+
+    /// The pool of workers
+    #[arg(long, global = true, value_name = "NAME", default_value = "default")]
+    pub(crate) pool: String,
+
+    #[command(flatten)]
+    pub(crate) format: Format,
+
+    /// The CA bundle that signed the nodes' certificates, as PEM
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) ca: Option<PathBuf>,
+
+    /// A file that holds the bearer token to send
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// The bearer token itself. Prefer the variable: other users can read a command line
+    #[arg(long, global = true)]
+    token: Option<Secret>,
+
+    #[command(flatten)]
+    pub(crate) logging: Logging,
+}
+
+impl Global {
+    fn endpoints(&self) -> Result<Vec<String>> {
+        let list = Endpoint::parse_list(&self.endpoints, self.ca.is_some()).map_err(bad_usage)?;
+        Ok(list.iter().map(ToString::to_string).collect())
+    }
+}
+
+#[derive(Clone)]
+struct Secret(String);
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// How the bits of an ID are divided.
+#[derive(Debug, clap::Args)]
+pub(crate) struct LayoutFlags {
+    /// twitter, discord, instagram, sonyflake, js53, or fields such as time:41,worker:6,sequence:16
+    #[arg(long, default_value = "twitter")]
+    layout: String,
+
+    /// The layout's unit of time, such as 10ms
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    tick: Option<Duration>,
+
+    /// The instant of tick 0: a date, an RFC 3339 time or Unix milliseconds
+    #[arg(long, value_name = "TIME")]
+    origin: Option<WallTime>,
+}
+
+impl LayoutFlags {
+    pub(crate) fn get(&self) -> Result<Layout> {
+        Layout::new(&self.layout, self.tick, self.origin).map_err(bad_usage)
+    }
+}
+
+/// The lease to ask for.
+#[derive(Debug, clap::Args)]
+pub(crate) struct LeaseFlags {
+    /// A label for people; the host's name and the process ID unless given
+    #[arg(long, value_name = "LABEL")]
+    holder: Option<String>,
+
+    /// How many workers to lease. Each adds the layout's sequence to every tick
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    workers: u32,
+
+    /// How long a renewal lasts; 30s or the cluster's limit, whichever is less, unless given
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    ttl: Option<Duration>,
+}
+
+impl LeaseFlags {
+    pub(crate) fn agent(&self, global: &Global) -> Result<Builder> {
+        let mut agent =
+            Agent::builder(global.endpoints()?).pool(&global.pool).workers(self.workers);
+        agent = with(agent, self.holder.as_ref(), Builder::holder);
+        agent = with(agent, self.ttl, Builder::ttl);
+        agent = with(agent, global.ca.as_ref(), Builder::ca_file);
+        agent = with(agent, global.token_file.as_ref(), Builder::token_file);
+        Ok(with(agent, global.token.as_ref().map(|token| &token.0), Builder::token))
+    }
+}
+
+/// Applies a builder's setting, if it was given.
+fn with<B, T>(builder: B, setting: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match setting {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+/// How a server protects its ports. Its files may be replaced while it runs.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Protection {
+    /// This server's certificate chain, as PEM. It turns on TLS
+    #[arg(long, value_name = "FILE")]
+    pub(crate) cert: Option<PathBuf>,
+
+    /// The certificate's key
+    #[arg(long, value_name = "FILE")]
+    pub(crate) key: Option<PathBuf>,
+
+    /// The bearer tokens to accept: lines of a role (agent, read or admin) and a token
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tokens: Option<PathBuf>,
+
+    /// Listen beyond loopback even without TLS and tokens
+    #[arg(long)]
+    pub(crate) insecure: bool,
+}
+
+/// Reads an address to listen on: `HOST:PORT`, also written as a URL, or a port of loopback.
+pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim().trim_end_matches('/');
+    let text = ["http://", "https://"].iter().find_map(|s| text.strip_prefix(s)).unwrap_or(text);
+    if let Ok(port) = text.parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let advice = "write a host and a port, such as 127.0.0.1:7400";
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| advice.to_owned())
+}
+
+/// Standard input, with a word to someone who may not know that it is awaited.
+pub(crate) fn stdin() -> io::StdinLock<'static> {
+    if io::stdin().is_terminal() {
+        output::note("Reading IDs from the terminal, one a line. Ctrl-D ends.");
+    }
+    io::stdin().lock()
+}
+
+/// An error that exits with 2, like those of the parser itself.
+pub(crate) fn bad_usage(cause: impl Display) -> anyhow::Error {
+    clap::Error::raw(ErrorKind::ValueValidation, cause).into()
+}

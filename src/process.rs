@@ -1,0 +1,67 @@
+//! What a long-running command needs from the operating system.
+
+use anyhow::{Context, Result};
+use tokio::runtime::Builder;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// Runs a command that makes a few requests.
+pub(crate) fn run_client<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    run(Builder::new_current_thread(), command)
+}
+
+/// Runs a command that serves requests.
+pub(crate) fn run_server<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    // The usual soft limit, 1,024, is less than one connection for each worker of a pool.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    run(Builder::new_multi_thread(), async {
+        // Left alone, this signal ends the process without a word when a file reaches its size
+        // limit. Once it is caught the write fails instead, and is reported like a full disk.
+        let _caught = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
+        command.await
+    })
+}
+
+fn run<T>(mut builder: Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = builder.enable_all().build().context("cannot start the async runtime")?;
+    let outcome = runtime.block_on(command);
+    // A name lookup, or a write to a pipe that nobody drains, must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn listen(kind: SignalKind) -> Result<Signal> {
+    signal(kind).context("cannot listen for signals")
+}
+
+/// SIGTERM and SIGINT. One that arrives after this is made is never missed.
+#[derive(Debug)]
+pub(crate) struct StopSignal {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignal {
+    pub(crate) fn listen() -> Result<Self> {
+        Ok(Self {
+            terminate: listen(SignalKind::terminate())?,
+            interrupt: listen(SignalKind::interrupt())?,
+        })
+    }
+
+    pub(crate) async fn received(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+
+    /// The outcome of `work`, or an error if a signal comes first.
+    pub(crate) async fn interrupts<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        tokio::select! {
+            outcome = work => Ok(outcome),
+            () = self.received() => anyhow::bail!("interrupted"),
+        }
+    }
+}

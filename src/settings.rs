@@ -1,0 +1,114 @@
+//! Where a flag's value comes from: the command line, else the environment, else `--config`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
+
+use crate::cli::Cli;
+use crate::flags::bad_usage;
+
+/// Reads the command line, the environment and the configuration file.
+pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Cli> {
+    // A first pass finds the file, and which flags it may still set.
+    let mut lenient = command();
+    if let Ok(matches) = lenient.try_get_matches_from_mut(&words)
+        && let Some(("serve", given)) = matches.subcommand()
+        && let Some(path) = given.get_one::<PathBuf>("config")
+        && let Some(serve) = lenient.find_subcommand("serve")
+    {
+        let from_file = read(path).and_then(|file| words_for(&file, serve, given));
+        words.extend(from_file.map_err(|why| bad_usage(format!("{}: {why}", path.display())))?);
+    }
+    Ok(Cli::from_arg_matches(&command().try_get_matches_from(words)?)?)
+}
+
+/// The whole command line, with each flag bound to its variable.
+pub(crate) fn command() -> Command {
+    fn bind_all(command: Command) -> Command {
+        command.mut_args(bind).mut_subcommands(bind_all)
+    }
+    bind_all(Cli::command())
+}
+
+fn bind(flag: Arg) -> Arg {
+    let Some(long) = flag.get_long() else { return flag };
+    let variable = format!("FLAKELEASE_{}", long.to_uppercase().replace('-', "_"));
+    // Compose files and unit files write "not set" as an empty value.
+    if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) {
+        return flag;
+    }
+    let flag = flag.env(variable).hide_env_values(true).next_line_help(true);
+    if is_switch(&flag) { flag.value_parser(BoolishValueParser::new()) } else { flag }
+}
+
+fn is_switch(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::SetTrue)
+}
+
+fn read(path: &Path) -> Result<toml::Table, String> {
+    let text = std::fs::read_to_string(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::InvalidData => "it is not UTF-8, as TOML must be: save it so".into(),
+        _ => format!("cannot read it: {error}"),
+    })?;
+    // The parser's own report quotes the line, which may hold a secret.
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        format!("line {line} is not TOML of the form key = \"value\": {}", error.message())
+    })
+}
+
+/// The file's settings as flags, less those that `given` already has from a stronger source.
+/// Every setting is checked, so that a fault does not lie in wait behind an override.
+fn words_for(
+    file: &toml::Table,
+    command: &Command,
+    given: &ArgMatches,
+) -> Result<Vec<OsString>, String> {
+    let flags: BTreeMap<&str, &Arg> = command
+        .get_arguments()
+        .filter_map(|flag| Some((flag.get_long()?, flag)))
+        .filter(|(name, _)| !["config", "help"].contains(name))
+        .collect();
+    let mut words = Vec::new();
+    for (key, value) in file {
+        let name = key.replace('_', "-");
+        let Some(flag) = flags.get(name.as_str()) else {
+            let known = flags.into_keys().collect::<Vec<_>>().join(", ");
+            return Err(format!("unknown key {key:?}. The keys are {known}"));
+        };
+        if name != *key && file.contains_key(&name) {
+            return Err(format!("{key:?} and {name:?} are the same key: keep one"));
+        }
+        let word = word_for(&name, flag, value).map_err(|why| format!("key {key:?}: {why}"))?;
+        let source = given.value_source(flag.get_id().as_str());
+        if matches!(source, None | Some(ValueSource::DefaultValue)) {
+            words.extend(word.map(OsString::from));
+        }
+    }
+    Ok(words)
+}
+
+fn word_for(name: &str, flag: &Arg, value: &toml::Value) -> Result<Option<String>, String> {
+    let word = match (value, is_switch(flag)) {
+        (toml::Value::Boolean(on), true) => return Ok(on.then(|| format!("--{name}"))),
+        (_, true) => return Err("write true or false, without quotes".into()),
+        (toml::Value::String(text), false) => format!("--{name}={text}"),
+        (toml::Value::Integer(number), false) => format!("--{name}={number}"),
+        (other, false) => return Err(format!("write text in quotes, not a {}", other.type_str())),
+    };
+    let alone =
+        Arg::new("value").long(name.to_owned()).value_parser(flag.get_value_parser().clone());
+    match Command::new("").no_binary_name(true).arg(alone).try_get_matches_from([&word]) {
+        Ok(_) => Ok(Some(word)),
+        Err(error) => {
+            let report = error.to_string();
+            Err(report.lines().next().unwrap_or_default().trim_start_matches("error: ").into())
+        }
+    }
+}

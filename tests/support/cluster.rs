@@ -1,0 +1,217 @@
+//! A cluster of real `flakelease serve` processes.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use flakelease_agent::Agent;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Answer, Outcome, Process, Run, flakelease, free_address, now_ms, request, wait_for};
+
+/// One node. It keeps its addresses and its folder through restarts.
+pub struct Node {
+    pub name: String,
+    pub listen: SocketAddr,
+    pub peer_listen: SocketAddr,
+    pub data_dir: PathBuf,
+    /// More arguments for `serve`.
+    pub flags: Vec<String>,
+    /// Every run so far, kept for its log.
+    runs: Vec<Process>,
+}
+
+impl Node {
+    /// Where clients reach it.
+    pub fn url(&self) -> String {
+        let tls = self.flags.iter().any(|flag| flag.starts_with("--cert"));
+        format!("{}://{}", if tls { "https" } else { "http" }, self.listen)
+    }
+
+    /// The command that runs it.
+    pub fn command(&self) -> Command {
+        let Self { name, listen, peer_listen, .. } = self;
+        let mut serve = flakelease(&format!(
+            "serve --name {name} --listen {listen} --peer-listen {peer_listen}"
+        ));
+        serve.arg("--data-dir").arg(&self.data_dir).args(&self.flags);
+        serve
+    }
+
+    /// Starts it, and waits until it listens.
+    #[track_caller]
+    pub fn start(&mut self) {
+        self.start_as(self.command());
+    }
+
+    /// The same with a changed [`Node::command`].
+    #[track_caller]
+    pub fn start_as(&mut self, mut command: Command) {
+        self.runs.push(command.start());
+        self.process().wait_for_log("listening");
+    }
+
+    /// Its latest run.
+    pub fn process(&mut self) -> &mut Process {
+        self.runs.last_mut().expect("a node that was started")
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.runs.last_mut().is_some_and(Process::is_running)
+    }
+
+    /// kill -9.
+    pub fn kill(&mut self) {
+        self.process().kill();
+    }
+
+    /// SIGTERM.
+    pub fn terminate(&mut self) -> Outcome {
+        self.process().terminate()
+    }
+
+    /// Kills it and empties its data folder.
+    pub fn wipe(&mut self) {
+        self.kill();
+        std::fs::remove_dir_all(&self.data_dir).unwrap();
+    }
+
+    /// Waits until it is a caught-up member. Plain HTTP only.
+    #[track_caller]
+    pub fn wait_until_ready(&self) {
+        super::wait_until(&format!("{} to be ready", self.name), || self.get("/readyz").is_ok());
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        request("GET", &format!("{}{path}", self.url()), Value::Null)
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Answer {
+        request("POST", &format!("{}{path}", self.url()), body)
+    }
+
+    /// Asks for a lease in `pool`, with a new token and with `fields` added to the request.
+    pub fn acquire(&self, pool: &str, mut fields: Value) -> Answer {
+        static TOKENS: AtomicU64 = AtomicU64::new(1);
+        let body = fields.as_object_mut().unwrap();
+        let token = format!("{:032x}", TOKENS.fetch_add(1, Ordering::Relaxed));
+        body.entry("token").or_insert(json!(token));
+        body.entry("now_ms").or_insert(json!(now_ms()));
+        self.post(&format!("/v1/pools/{pool}/leases"), fields)
+    }
+}
+
+/// Nodes named `n0`, `n1` and so on. Dropping it kills them and removes their folders.
+pub struct Cluster {
+    pub nodes: Vec<Node>,
+    /// Variables for [`Cluster::cli`], such as `FLAKELEASE_CA` and `FLAKELEASE_TOKEN`.
+    pub client_env: Vec<(String, String)>,
+    // After `nodes`, so that it is removed once they are dead.
+    dir: TempDir,
+}
+
+impl Cluster {
+    /// A cluster at its first boot, with the default limits.
+    #[track_caller]
+    pub fn start(nodes: usize) -> Self {
+        Self::start_with(nodes, "")
+    }
+
+    /// The same, with more flags for `cluster init`.
+    #[track_caller]
+    pub fn start_with(nodes: usize, init_flags: &str) -> Self {
+        let mut cluster = Self::stopped(nodes);
+        cluster.start_all();
+        cluster.cli(&format!("cluster init --first-boot {init_flags}")).run().ok();
+        cluster
+    }
+
+    /// Nodes that are neither started nor formed, so that a test can set their `flags` first.
+    pub fn stopped(nodes: usize) -> Self {
+        let dir = TempDir::with_prefix("flakelease-test-").unwrap();
+        let mut cluster = Self { nodes: Vec::new(), client_env: Vec::new(), dir };
+        for _ in 0..nodes {
+            cluster.new_node();
+        }
+        cluster
+    }
+
+    /// One more node, neither started nor a member.
+    pub fn new_node(&mut self) -> &mut Node {
+        let name = format!("n{}", self.nodes.len());
+        self.nodes.push(Node {
+            data_dir: self.dir.path().join(&name),
+            name,
+            listen: free_address(),
+            peer_listen: free_address(),
+            flags: Vec::new(),
+            runs: Vec::new(),
+        });
+        self.nodes.last_mut().unwrap()
+    }
+
+    pub fn node(&mut self, index: usize) -> &mut Node {
+        &mut self.nodes[index]
+    }
+
+    /// Starts every node that is not running.
+    #[track_caller]
+    pub fn start_all(&mut self) {
+        for node in &mut self.nodes {
+            if !node.is_running() {
+                node.runs.push(node.command().start());
+            }
+        }
+        for node in &mut self.nodes {
+            node.process().wait_for_log("listening");
+        }
+    }
+
+    /// kill -9 to every node at once.
+    pub fn kill_all(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.process().signal(libc::SIGKILL));
+        self.nodes.iter_mut().for_each(Node::kill);
+    }
+
+    /// A folder for the test's own files.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn endpoints(&self) -> Vec<String> {
+        self.nodes.iter().map(Node::url).collect()
+    }
+
+    /// A command aimed at this cluster, run in [`Cluster::dir`].
+    pub fn cli(&self, words: &str) -> Command {
+        let mut command = flakelease(words);
+        command.env("FLAKELEASE_ENDPOINTS", self.endpoints().join(","));
+        command.envs(self.client_env.iter().cloned()).current_dir(self.dir());
+        command
+    }
+
+    /// The beginnings of an agent of this cluster.
+    pub fn agent(&self) -> flakelease_agent::Builder {
+        Agent::builder(self.endpoints())
+    }
+
+    /// What `status --json` says, once it names a running leader.
+    #[track_caller]
+    pub fn status(&mut self) -> Value {
+        wait_for("a leader", || {
+            let status: Value =
+                serde_json::from_str(&self.cli("status --json").run().stdout).ok()?;
+            let mut leaders = self.nodes.iter_mut().filter(|node| status["leader"] == *node.name);
+            leaders.any(Node::is_running).then_some(status)
+        })
+    }
+
+    /// The index of the leader, once there is one.
+    #[track_caller]
+    pub fn leader(&mut self) -> usize {
+        let status = self.status();
+        self.nodes.iter().position(|node| status["leader"] == *node.name).unwrap()
+    }
+}
