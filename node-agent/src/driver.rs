@@ -86,17 +86,18 @@ impl<S: Safeguards> Driver<S> {
     fn take(&mut self, exchange: &Exchange) {
         let Exchange { request, reply, .. } = exchange;
         let Shared { minter, counters, pool, last_failure, .. } = &*self.shared;
+        let effect = self.tenant.on_reply(minter.now(), request, reply);
         if let Reply::Failed(failure) = reply {
             counters.failed_requests.fetch_add(1, Relaxed);
             tracing::debug!(pool, "a request failed: {failure}");
             // Another endpoint has answered since this one was asked.
-            if self.tenant.keeper.attempts() == 0 {
+            if effect.is_none() && self.tenant.keeper.attempts() == 0 {
                 return;
             }
         }
         self.client.note(exchange);
         let mut failure = self.client.diagnosis();
-        match self.tenant.on_reply(minter.now(), request, reply) {
+        match effect {
             Some(Effect::Install { lease, .. }) => {
                 counters.acquisitions.fetch_add(1, Relaxed);
                 tracing::debug!(pool, epoch = lease.epoch.get(), "acquired a lease");

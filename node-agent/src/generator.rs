@@ -115,19 +115,19 @@ impl Window {
     }
 
     /// Every value that changes.
-    #[cfg(feature = "simulation")]
+    #[cfg(any(test, feature = "simulation"))]
     fn words(&self) -> [u64; 4] {
         [&self.cursor.0, &self.ceiling, &self.deadline, &self.sealed_at].map(|at| at.load(Acquire))
     }
 
     /// The whole state, to compare and to hash.
-    #[cfg(feature = "simulation")]
+    #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn key(&self) -> (Epoch, Space, [Tick; 2], [u64; 4]) {
         (self.epoch, self.space.clone(), [self.floor, self.above], self.words())
     }
 
     /// A second window in the same state. Minting from both gives duplicates.
-    #[cfg(feature = "simulation")]
+    #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn duplicate(&self) -> Self {
         let [cursor, ceiling, deadline, sealed_at] = self.words().map(AtomicU64::new);
         let space = self.space.clone();

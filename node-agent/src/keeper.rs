@@ -264,7 +264,9 @@ impl<S: Safeguards> Keeper<S> {
                 self.start_over(now.mono + UNUSABLE_PAUSE);
             }
             // An older request's failure says nothing of the one that is under way.
-            (.., Reply::Failed(failure)) if request.sent == self.schedule.last_sent => {
+            (.., Reply::Failed(failure))
+                if self.schedule.unanswered && request.sent == self.schedule.last_sent =>
+            {
                 let mut wait = self.backoff(now);
                 if let Failure::Refused(error) = failure {
                     if error.code == ErrorCode::LeaseClosed
@@ -299,7 +301,7 @@ impl<S: Safeguards> Keeper<S> {
     }
 
     /// Drops what only decides when requests are made.
-    #[cfg(feature = "simulation")]
+    #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn forget_schedule(&mut self) {
         self.schedule = Schedule { unanswered: self.schedule.unanswered, ..Schedule::default() };
     }

@@ -20,7 +20,9 @@
 
 // From the inside out. These four have no I/O and no clock, and the simulator runs them.
 mod cursor;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 mod generator;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 mod keeper;
 mod tenant;
 
@@ -36,13 +38,15 @@ mod ordered;
 mod shared;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
-#[cfg(feature = "simulation")]
+#[cfg(any(test, feature = "simulation"))]
 #[doc(hidden)]
 pub mod simulation;
 mod status;
 mod stopwatch;
 mod sync;
 pub mod testing;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 pub use agent::{Agent, Fenced};

@@ -135,3 +135,53 @@ impl Stream {
         Ok(Ulid::from_parts(ms, counter))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: WallTime = WallTime::from_unix_ms(1_645_557_742_000);
+
+    fn stream(last: Option<(WallTime, u128)>) -> Stream {
+        Stream { last, rng: StdRng::seed_from_u64(7) }
+    }
+
+    #[test]
+    fn a_million_uuids_rise_on_a_frozen_clock() {
+        let mut stream = stream(None);
+        assert!((0..1_000_000).map(|_| stream.uuid7(NOW).unwrap()).is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn both_kinds_rise_over_a_backward_step_and_keep_the_last_time() {
+        let times = [5, 5, 0, 1, 5, 6].map(|ms| WallTime::from_unix_ms(NOW.unix_ms() + ms));
+        let (mut uuids, mut ulids) = (stream(None), stream(None));
+        let uuids = times.map(|now| uuids.uuid7(now).unwrap());
+        let ulids = times.map(|now| ulids.ulid(now).unwrap());
+        assert!(uuids.is_sorted_by(|a, b| a < b) && ulids.is_sorted_by(|a, b| a < b));
+        let expected = [5, 5, 5, 5, 5, 6].map(|ms| NOW.unix_ms() + ms);
+        assert_eq!(ulids.map(|ulid| ulid.timestamp_ms()), expected);
+        assert_eq!(uuids.map(|uuid| (uuid.as_u128() >> 80) as u64), expected);
+    }
+
+    #[test]
+    fn a_uuid_keeps_its_version_and_its_order_when_the_counter_carries() {
+        let mut stream = stream(Some((NOW, (1 << 30) - 2)));
+        let uuids = [(); 3].map(|()| stream.uuid7(NOW).unwrap());
+        assert!(uuids.is_sorted_by(|a, b| a < b));
+        assert!(uuids[0].to_string().starts_with("017f22e2-79b0-7000-bfff-ffff"), "{uuids:?}");
+        assert!(uuids[1].to_string().starts_with("017f22e2-79b0-7001-8000-0000"), "{uuids:?}");
+    }
+
+    #[test]
+    fn overflow_is_an_error_until_the_clock_moves() {
+        let mut uuids = stream(Some((NOW, (1 << UUID_COUNTER_BITS) - 1)));
+        let mut ulids = stream(Some((NOW, (1 << ULID_COUNTER_BITS) - 1)));
+        for now in [NOW, NOW, WallTime::from_unix_ms(1 << TIME_BITS)] {
+            assert_eq!(uuids.uuid7(now), Err(OrderedIdError::Overflow));
+            assert_eq!(ulids.ulid(now), Err(OrderedIdError::Overflow));
+        }
+        let later = WallTime::from_unix_ms(NOW.unix_ms() + 1);
+        assert!(uuids.uuid7(later).is_ok() && ulids.ulid(later).is_ok());
+    }
+}

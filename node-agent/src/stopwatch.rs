@@ -136,3 +136,66 @@ mod counter {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flakelease_common::MonoTime;
+
+    use super::*;
+
+    const CYCLES_PER_US: u64 = 3000;
+
+    /// A reading `us` microseconds in, on a counter that is `jump` cycles ahead.
+    fn reading(us: u64, jump: u64) -> Reading {
+        let now = Now { mono: MonoTime::from_nanos(us * 1000), ..Now::default() };
+        let before = us * CYCLES_PER_US + jump;
+        Reading { before, since_1970: Duration::from_micros(us), now, after: before + 200 }
+    }
+
+    fn warmed() -> Stopwatch {
+        let mut stopwatch = Stopwatch::new();
+        for us in [100, 200] {
+            assert_eq!(stopwatch.span(&reading(us, 0), LONGEST).cycles, 0, "no rate is known");
+        }
+        stopwatch
+    }
+
+    #[test]
+    fn a_span_ends_before_its_limit_and_has_a_lower_edge() {
+        for (limit, most) in [(0, 0), (10, 10), (1000, 50)] {
+            let span = warmed().span(&reading(300, 0), Duration::from_micros(limit));
+            assert!(!span.holds((300 + most) * CYCLES_PER_US));
+            assert_eq!(span.holds((300 + most / 2) * CYCLES_PER_US), limit > 0);
+            assert!(!span.holds(300 * CYCLES_PER_US - 1) && !span.holds(0));
+        }
+    }
+
+    #[test]
+    fn a_jump_of_the_counter_does_not_lengthen_a_span() {
+        let mut stopwatch = warmed();
+        for us in [300, 400, 500] {
+            let span = stopwatch.span(&reading(us, 1 << 40), LONGEST);
+            assert!((1..50 * CYCLES_PER_US).contains(&span.cycles), "{span:?}");
+        }
+    }
+
+    #[test]
+    fn a_counter_that_was_reset_is_not_trusted_until_it_is_measured_again() {
+        let mut stopwatch = warmed();
+        let spans = [300, 400, 500].map(|us| {
+            let before = (us - 300) * CYCLES_PER_US;
+            stopwatch.span(&Reading { before, after: before, ..reading(us, 0) }, LONGEST).cycles > 0
+        });
+        assert_eq!(spans, [false, false, true]);
+    }
+
+    #[test]
+    fn a_wall_clock_that_runs_fast_shortens_the_span() {
+        let mut stopwatch = Stopwatch::new();
+        let [.., span] = [100, 200, 300].map(|us| {
+            let since_1970 = Duration::from_micros(us * 10);
+            stopwatch.span(&Reading { since_1970, ..reading(us, 0) }, LONGEST)
+        });
+        assert!((1..5 * CYCLES_PER_US).contains(&span.cycles), "{span:?}");
+    }
+}

@@ -1,0 +1,71 @@
+//! Tests of the pure cores, with time and replies supplied by hand.
+
+mod keeper;
+mod minting;
+mod safeguards;
+
+use std::time::Duration;
+
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use flakelease_common::safeguard::{Enforced, Safeguards};
+use flakelease_common::{Epoch, Layout, Lease, MonoTime, WallTime, WorkerId};
+
+use crate::Failure;
+use crate::simulation::{Now, Outcome, Reply, SimAgent, Terms};
+
+const TTL_MS: u64 = 3000;
+
+/// `ms` milliseconds into 2030.
+fn wall(ms: u64) -> WallTime {
+    WallTime::from_unix_ms(1_893_456_000_000 + ms)
+}
+
+/// Both clocks show `ms`.
+fn at(ms: u64) -> Now {
+    stepped(ms, ms)
+}
+
+fn stepped(wall_ms: u64, mono_ms: u64) -> Now {
+    Now { wall: wall(wall_ms), mono: MonoTime::default() + Duration::from_millis(mono_ms) }
+}
+
+/// Worker 1, for one TTL from `floor_ms`.
+fn lease(epoch: u64, floor_ms: u64) -> Lease {
+    let mut lease = Lease::default();
+    (lease.epoch, lease.workers) = (Epoch::new(epoch), vec![WorkerId::new(1)]);
+    (lease.not_before, lease.not_after) = (wall(floor_ms), wall(floor_ms + TTL_MS));
+    lease.ttl_ms = TTL_MS;
+    lease
+}
+
+fn lease_in(layout: Layout, workers: &[u32]) -> Lease {
+    let mut lease = lease(1, 0);
+    (lease.layout, lease.workers) = (layout, workers.iter().copied().map(WorkerId::new).collect());
+    lease
+}
+
+fn refusal(code: ErrorCode) -> Reply {
+    Reply::Failed(Failure::Refused(ApiError::new(code, "refused")))
+}
+
+fn new_agent<S: Safeguards>(safeguards: S) -> SimAgent<S> {
+    SimAgent::new(Terms::default(), 1, safeguards)
+}
+
+/// Makes the next request, and answers it at once.
+fn exchange<S: Safeguards>(agent: &mut SimAgent<S>, now: Now, reply: Reply) -> Outcome {
+    let request = agent.send(now).expect("the agent has a request to make");
+    agent.on_reply(now, &request, &reply)
+}
+
+/// An agent that was granted `lease` when its monotonic clock showed 0.
+fn holding_with<S: Safeguards>(safeguards: S, lease: Lease) -> SimAgent<S> {
+    let mut agent = new_agent(safeguards);
+    let now = Now { wall: lease.not_before, mono: MonoTime::default() };
+    assert!(matches!(exchange(&mut agent, now, Reply::Lease(lease)), Outcome::Installed(_)));
+    agent
+}
+
+fn holding(lease: Lease) -> SimAgent {
+    holding_with(Enforced, lease)
+}

@@ -1,0 +1,56 @@
+//! A file of its own, so that no other test's thread holds a lock at the moment of the fork.
+#![cfg(unix)]
+
+mod support;
+
+use std::io::{Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use flakelease_agent::{MintError, ulid, uuid7};
+use support::Mock;
+
+/// Runs `child` in a fork, and gives what it returned.
+#[allow(unsafe_code)]
+fn in_fork(child: impl FnOnce() -> String) -> String {
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    // SAFETY: the process's other threads are idle, and the child never leaves this function.
+    let pid = unsafe { libc::fork() };
+    assert!(pid >= 0);
+    if pid == 0 {
+        let said = catch_unwind(AssertUnwindSafe(child)).unwrap_or_else(|_| "a panic".into());
+        let _ = writer.write_all(said.as_bytes());
+        // SAFETY: it ends the child, and skips the clean-up that belongs to the parent.
+        unsafe { libc::_exit(0) }
+    }
+    drop(writer);
+    let mut said = String::new();
+    reader.read_to_string(&mut said).unwrap();
+    // SAFETY: `pid` is our child, and the status may be null.
+    unsafe { libc::waitpid(pid, std::ptr::null_mut(), 0) };
+    said
+}
+
+#[test]
+fn a_forked_child_mints_no_snowflake_keeps_off_the_lease_and_draws_its_own_uuids_and_ulids() {
+    let mock = Mock::start();
+    let mut agent = Some(mock.builder().connect_blocking().unwrap());
+    assert!((0..1000).all(|_| agent.as_ref().unwrap().next_id().is_ok()));
+    let refusal = in_fork(|| {
+        let agent = agent.take().unwrap();
+        let minted = agent.next_id();
+        agent.shutdown_blocking();
+        format!("{:?}", (minted, agent.status().halt))
+    });
+    assert_eq!(
+        refusal,
+        format!("{:?}", (Err::<(), _>(MintError::Forked), Some(MintError::Forked)))
+    );
+    assert!(mock.books().released.is_empty() && agent.unwrap().next_id().is_ok());
+
+    // Only the random parts, so that a difference in time cannot hide a shared random state.
+    let random_parts =
+        || format!("{:x} {:x}", uuid7().unwrap().as_u128() as u32, ulid().unwrap().random());
+    let first = random_parts();
+    let all = [first, in_fork(random_parts), in_fork(random_parts), random_parts()].join(" ");
+    assert_eq!(all.split(' ').collect::<std::collections::HashSet<_>>().len(), 8, "{all}");
+}
