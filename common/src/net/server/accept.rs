@@ -62,8 +62,10 @@ pub async fn serve(
     mut options: Options,
     shutdown: impl Future<Output = ()>,
 ) {
-    // The other half is for storage, peers and forwarded requests.
-    options.max_connections = options.max_connections.min(raise_open_file_limit() / 2).max(1);
+    // The soft limit is often a mere 1,024. Half is left for storage, peers and forwarding.
+    let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(u64::MAX);
+    let half = usize::try_from(open_files / 2).unwrap_or(usize::MAX);
+    options.max_connections = options.max_connections.min(half).max(1);
     let mut server = Server {
         // This builds the routes now. Without it axum does so for each request.
         router: router.with_state(()),
@@ -173,26 +175,4 @@ impl Server {
             tracing::warn!("{message}");
         }
     }
-}
-
-/// Raises the soft limit on open files, often a mere 1,024, as far as is allowed, and returns it.
-#[cfg(unix)]
-#[allow(unsafe_code)]
-fn raise_open_file_limit() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the pointer is to a live `rlimit`, which is all that the call writes.
-    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) } != 0 {
-        return usize::MAX;
-    }
-    let rlim_cur = limit.rlim_max.min(1 << 20).max(limit.rlim_cur);
-    // SAFETY: the pointer is to a live `rlimit`, which the call only reads.
-    if unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur, ..limit }) } == 0 {
-        limit.rlim_cur = rlim_cur;
-    }
-    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-fn raise_open_file_limit() -> usize {
-    usize::MAX
 }

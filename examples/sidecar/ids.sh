@@ -1,0 +1,4 @@
+#!/bin/sh
+# Prints three IDs from a flakelease sidecar. curl waits out a halt, as Retry-After tells it to.
+curl --silent --show-error --fail --retry 5 --header 'Accept: text/plain' \
+  "${SIDECAR_URL:-http://127.0.0.1:7600}/v1/ids?count=3"
