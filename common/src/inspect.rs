@@ -171,7 +171,7 @@ pub enum InspectError {
     Unrecognised(String),
     /// The number has been through floating point.
     #[error(
-        "{0} has been rounded, as by a spreadsheet, and its last digits are lost: fetch the ID \
+        "{0} is in floating point, so a spreadsheet or the like may have rounded it: fetch the ID \
          again, as text"
     )]
     Rounded(String),

@@ -36,13 +36,20 @@ pub(super) fn parse(cell: &str, layout: &Layout) -> Result<Option<Id>, Cause> {
             if ["", "null", "\\N"].iter().any(|null| text.eq_ignore_ascii_case(null)) {
                 return Ok(None);
             }
-            ungroup(text).as_deref().unwrap_or(text).parse().map_err(|_| refusal(text, layout))?
+            let grouped = ungroup(text).and_then(|digits| digits.parse().ok());
+            let id = grouped.or_else(|| text.parse().ok()).or_else(|| exact_float(text));
+            id.ok_or_else(|| refusal(text, layout))?
         }
     };
     match layout.decode(id) {
         Some(_) => Ok(Some(id)),
         None => Err(Cause::Unfit(InspectError::TooWide { id, layout: *layout })),
     }
+}
+
+/// `123.0`, if it is short enough that neither a double nor a spreadsheet can have changed it.
+fn exact_float(text: &str) -> Option<Id> {
+    text.strip_suffix(".0").filter(|whole| whole.len() <= 15)?.parse().ok()
 }
 
 fn refusal(text: &str, layout: &Layout) -> Cause {
@@ -72,7 +79,7 @@ fn is_rule(text: &str) -> bool {
         && text.chars().all(|c| matches!(c, '-' | '+' | '=' | '|' | ':' | ' ' | '─'..='╬'))
 }
 
-/// Whether a row with no ID is an empty row, a rule, a comment or a shell's footer.
+/// Whether a row with no ID is an empty row, a rule, a comment, a code fence or a footer.
 pub(super) fn is_decoration(row: &Row) -> bool {
     let first = row.cell(0);
     // The word after the count depends on the language: "(3 rows)", "(3 Zeilen)".
@@ -80,7 +87,7 @@ pub(super) fn is_decoration(row: &Row) -> bool {
     let footer = count.is_some_and(|(count, _)| is_digits(count))
         || first.starts_with("Time: ")
         || first.split_once(" row").is_some_and(|(count, _)| is_digits(count));
-    let comment = first.starts_with("# ") || first.starts_with("-- ");
+    let comment = ["# ", "-- ", "```"].iter().any(|mark| first.starts_with(mark));
     // The last is the end-of-file mark of DOS.
     footer || comment || row.cells().all(|cell| cell.is_empty() || is_rule(&cell) || cell == "\x1a")
 }

@@ -48,7 +48,7 @@ pub(super) fn read(
 fn id_in(row: &Row, shape: &Shape, layout: &Layout) -> Result<Option<Id>, Cause> {
     let cell = row.cell(shape.column);
     // A stray delimiter moves the cells after it, and a cut row may end inside its ID.
-    let overlong = row.cells().skip(shape.width).any(|cell| !cell.is_empty());
+    let overlong = (shape.width..row.width()).any(|extra| !row.cell(extra).is_empty());
     if overlong || row.width() < shape.width {
         let in_place = !overlong || shape.column == 0;
         if !in_place || likeness(&cell, layout) != Likeness::Large {

@@ -59,7 +59,7 @@ pub(super) enum Cause {
     #[error("there is no column {wanted:?}: give --column one of {found}")]
     NoSuchColumn { wanted: String, found: String },
     #[error(
-        "this row has {found} columns and the table has {expected}, so its ID is in doubt: mend \
+        "the table has {expected} columns and this row has {found}, so its ID is in doubt: mend \
          the row, or export the ID column alone"
     )]
     Ragged { found: usize, expected: usize },
@@ -68,8 +68,8 @@ pub(super) enum Cause {
     #[error("{0:?} is a UUID or a ULID, and has no worker: only Snowflake IDs can be audited")]
     OtherKind(String),
     #[error(
-        "{0} has been rounded, as by a spreadsheet, and its last digits are lost: export the IDs \
-         again, as text"
+        "{0} is in floating point, so a spreadsheet or the like may have rounded it: export the \
+         IDs again, as text"
     )]
     Rounded(String),
     #[error(

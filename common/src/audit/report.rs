@@ -118,6 +118,12 @@ impl Tally {
                 self.layout
             ));
         }
+        if latest.is_some_and(|latest| latest < self.layout.origin() + Duration::from_secs(86_400))
+        {
+            let doubt =
+                "every ID dates from the layout's first day: check the column and the layout";
+            warnings.push(doubt.to_owned());
+        }
         Report {
             reserve: self.workers.keys().copied().collect(),
             workers: self.workers.into_values().collect(),

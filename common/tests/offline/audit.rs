@@ -66,6 +66,7 @@ const FORMS: &[&str] = &[
     "Export,,\nYear,2026,\n,,\nname,id,total\nx,@a,1\ny,@b,2\nz,@c,3\n",
     "note,id\n\"two\n@c,@c\nlines\",@a\n\"a \"\"b\"\", c\",@b\nnone,NULL\n5\" nail,@c\n",
     "user_id,id\n@a,@a\n@a,@b\n@a,@c\n",
+    "```csv\nn,id\n1,@a\n2,@b\n3,@c\n```\n",
     "x,@a\ny,@b\nz,@c\n",
     "         id\n---------------------\n @a\n @b\n @c\n(3 rows)\n\nTime: 0.4 ms\n",
     " n | id | note\n---+----+-----\n 1 | @a | \"x\n 2 | @b | a,b +\n   |    | c\n 3 | @c |\n(3 Zeilen)\n",
@@ -118,8 +119,8 @@ fn a_doubtful_file_is_refused_with_the_line_and_the_cause() {
         ("note,id\n\"a\nb\",@a\nx,oops\n", 4, r#""oops" is not a Snowflake ID"#),
         ("10501186x21198921728\n@a\n", 1, "not a Snowflake ID"),
         ("@a\n-@b\n", 2, "IDs run from 0"),
-        ("name,n,id\nx,1,@a\ny,z,2,@b\n", 3, "4 columns"),
-        ("id,name\n@a,x\n10501", 3, "1 columns"),
+        ("name,n,id\nx,1,@a\ny,z,2,@b\n", 3, "this row has 4"),
+        ("id,name\n@a,x\n10501", 3, "this row has 1"),
         ("id,name\n@a,x\n@b,\"y\n@c,z\n", 3, "never closes"),
         ("id\n017f22e2-79b0-7cc3-98c4-dc0c0c07398f\n", 2, "UUID"),
         ("nothing\nto see\n", 1, "no Snowflake IDs"),
@@ -151,11 +152,18 @@ fn an_endless_line_is_refused_rather_than_kept() {
 }
 
 #[test]
-fn no_ids_and_ids_from_the_future_are_warned_of() {
+fn no_ids_and_ids_of_an_unlikely_date_are_warned_of() {
     for empty in ["", "\n\n", "id,total\n", " id\n----\n(0 rows)\n"] {
         assert_eq!(audit(empty, None).unwrap().warnings, ["ids holds no IDs"], "{empty:?}");
     }
-    assert!(audit("9000000000000000001\n", None).unwrap().warnings[0].contains("layout"));
+    assert!(audit("9000000000000000001\n", None).unwrap().warnings[0].contains("future"));
+    assert!(audit("1\n2\n", None).unwrap().warnings[0].contains("first day"));
+}
+
+#[test]
+fn a_number_with_a_point_is_read_only_where_it_is_surely_exact() {
+    assert_eq!(audit("123456789012345.0\n123456789012345\n", None).unwrap().duplicates, 1);
+    assert!(audit("1234567890123456.0\n", None).is_err());
 }
 
 fn ids() -> impl Strategy<Value = Vec<Id>> {
