@@ -62,3 +62,8 @@ pub use ordered::{OrderedIdError, ulid, uuid7};
 pub use status::{Status, StatusWatch};
 pub use ulid::Ulid;
 pub use uuid::Uuid;
+
+// A link to the manual's page, so that it is inside the package.
+#[cfg(doctest)]
+#[doc = include_str!("../library.md")]
+struct Manual;

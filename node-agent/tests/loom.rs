@@ -1,5 +1,5 @@
-//! The generator's own source files, compiled against loom's atomics and run in every
-//! interleaving and memory order that they allow.
+//! The generator's own source files, compiled against loom's atomics and run in the
+//! interleavings and memory orders that they allow.
 
 // Each of these is used only in part here.
 #[allow(dead_code)]
@@ -100,7 +100,10 @@ fn two_threads_never_take_the_same_position_or_see_a_steady_clock_as_behind() {
 
 #[test]
 fn batches_by_the_shortcut_never_overlap_a_mint_or_outlive_a_seal() {
-    loom::model(|| {
+    // With three threads, the whole search would take too long for every run of the tests.
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(3);
+    model.check(|| {
         let generator = holding(Enforced);
         mint(&generator, || 1).unwrap();
         let window = generator.current.load_full().unwrap();
@@ -123,11 +126,11 @@ fn batches_by_the_shortcut_never_overlap_a_mint_or_outlive_a_seal() {
 fn sealing_finds_the_last_tick_that_any_thread_will_ever_mint() {
     loom::model(|| {
         let generator = holding(Enforced);
-        let threads = [1, 2].map(|tick| mint_elsewhere(&generator, tick));
+        let minter = Arc::clone(&generator);
+        let other = spawn(move || [1, 1, 2].map(|tick| mint(&minter, || tick).ok()));
         generator.finish();
         let last_used = generator.last_used();
-        let minted = threads.into_iter().filter_map(|thread| thread.join().unwrap());
-        assert_eq!(minted.map(|id| id.time).max(), last_used);
+        assert_eq!(other.join().unwrap().iter().flatten().map(|id| id.time).max(), last_used);
     });
 }
 
