@@ -40,7 +40,7 @@ impl ClusterTime {
 }
 
 /// The middle reading, or the lower of the two in the middle.
-pub(crate) fn median(mut readings: Vec<WallTime>) -> Option<WallTime> {
+fn median(mut readings: Vec<WallTime>) -> Option<WallTime> {
     readings.sort_unstable();
     readings.get(readings.len().checked_sub(1)? / 2).copied()
 }

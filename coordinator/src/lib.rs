@@ -1,16 +1,35 @@
-//! The lease table, Raft cluster and HTTP API of flakelease.
-#![allow(dead_code, unused_imports, unreachable_pub)]
+//! The flakelease coordinator: a Raft cluster that leases Snowflake worker IDs.
+//!
+//! [`Node`] runs one member of a cluster, and [`Admin`] operates a cluster over HTTP. Services
+//! that mint IDs need neither: they embed `flakelease-agent`.
+//!
+//! One acquisition goes from `http::leases` to `service::proposer`, into the log in `storage` by
+//! way of `raft`, and from `raft::machine` to the rules in `table::leases`.
 
+mod admin;
 pub mod api;
+mod backup;
 mod cluster_time;
+mod config;
+mod error;
+mod host;
+mod http;
 mod limits;
+mod lock;
+mod metrics;
+mod node;
+mod ports;
+mod raft;
 mod refusal;
+mod service;
+#[cfg(any(test, feature = "simulation"))]
+#[doc(hidden)]
+pub mod simulation;
+mod storage;
 mod table;
 
-/// The pure parts, for a simulator. Not a stable interface.
-#[cfg(feature = "simulation")]
-#[doc(hidden)]
-pub mod simulation {
-    pub use crate::cluster_time::ClusterTime;
-    pub use crate::table::{Command, Limits, Op, Outcome, Reply, Start, Table, TokenHash};
-}
+pub use admin::{Admin, AdminConfig, AdminError, InitOptions, Origin};
+pub use backup::verify_backup;
+pub use config::NodeConfig;
+pub use error::NodeError;
+pub use node::Node;

@@ -20,3 +20,12 @@ pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(30);
 pub(crate) const MAX_TTL_RANGE: RangeInclusive<Duration> = MIN_TTL..=Duration::from_secs(86_400);
 pub(crate) const MAX_SKEW_RANGE: RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
+
+/// Voters and learners: seven voters, and room to replace one.
+pub(crate) const MAX_MEMBERS: usize = 8;
+/// Client requests being served at once. Renewals and releases are not counted, so that no flood
+/// of anything else can keep them out.
+pub(crate) const MAX_IN_FLIGHT: usize = 4096;
+pub(crate) const MAX_PAGE: usize = 1000;
+/// Of a backup, or of a peer message, which may carry a snapshot.
+pub(crate) const MAX_BULK_BYTES: usize = i32::MAX as usize;

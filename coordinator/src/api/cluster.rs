@@ -1,1 +1,175 @@
-//! x
+//! The cluster: its nodes, their health, and its beginning.
+
+use flakelease_common::{Epoch, WallTime};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::PoolUse;
+
+/// The cluster as one node sees it. A node answers even with no quorum.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Status {
+    /// The answering node.
+    pub name: String,
+    /// The member that leads, with a quorum behind it; null if none does.
+    pub leader: Option<String>,
+    /// The leader's Raft term. Each election raises it.
+    pub term: Option<u64>,
+    /// The cluster's ID; null on a node that waits for `cluster init` or `member add`.
+    pub cluster: Option<String>,
+    /// The members, by name.
+    pub members: Vec<MemberStatus>,
+    /// How many more voters can fail before the quorum is lost; null if it has been lost.
+    pub survivable_failures: Option<u32>,
+    /// The median of the voters' clocks, or this node's clock if none answers.
+    #[serde(rename = "now_ms")]
+    pub now: WallTime,
+    /// The longest TTL that a lease may have; null until the cluster is initialised.
+    pub max_ttl_ms: Option<u64>,
+    /// How far an agent's clock may be from the cluster's; null until it is initialised.
+    pub max_skew_ms: Option<u64>,
+    /// During the wait after a restore, its end; otherwise null.
+    #[serde(rename = "not_before_ms")]
+    pub not_before: Option<WallTime>,
+    /// The last epoch granted.
+    pub epoch: Epoch,
+    /// The pools. With no leader, the counts may be out of date.
+    pub pools: Vec<PoolUse>,
+    /// What an operator should do, a sentence each; empty when all is well.
+    pub advice: Vec<String>,
+}
+
+/// One member's health.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// Its name.
+    pub name: String,
+    /// Its Raft identity, in hex. A node draws a new one when its data folder is empty.
+    pub id: String,
+    /// Where clients reach it.
+    pub url: String,
+    /// Where other nodes reach it.
+    pub peer_url: String,
+    /// Its part in Raft.
+    pub role: MemberRole,
+    /// Whether it answers.
+    pub state: MemberState,
+    /// How many log entries it has yet to apply; null unless it is up.
+    pub lag: Option<u64>,
+    /// How far its clock is ahead of the cluster's; null unless it is up.
+    pub clock_offset_ms: Option<i64>,
+    /// The release that it runs; null unless it is up.
+    pub version: Option<String>,
+}
+
+/// A member's part in Raft.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MemberRole {
+    /// The voter that commits changes.
+    Leader,
+    /// Any other voter.
+    Follower,
+    /// It receives the log, and has no vote yet.
+    Learner,
+}
+
+/// Whether a member answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MemberState {
+    /// It does.
+    Up,
+    /// Nothing answers at its address.
+    Unreachable,
+    /// A node with another identity answers at its address.
+    Wiped,
+}
+
+macro_rules! display_as_json {
+    ($($name:ty),*) => {$(
+        /// Writes the word that JSON has for it.
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+display_as_json!(MemberRole, MemberState, super::Entitlement);
+
+/// Who a node is, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct NodeAddress {
+    /// Its Raft identity, in hex.
+    #[schema(pattern = "^[0-9a-f]{16}$")]
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// Where clients reach it.
+    pub(crate) url: String,
+    /// Where other nodes reach it.
+    pub(crate) peer_url: String,
+}
+
+/// One node's account of itself.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct NodeInfo {
+    pub(crate) node: NodeAddress,
+    /// The cluster that it belongs to, if any.
+    pub(crate) cluster: Option<String>,
+    /// Whether it has seen its cluster's lease table start.
+    pub(crate) initialised: bool,
+}
+
+/// The first members of a cluster. The node that is asked must be one of them.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Founders {
+    pub(crate) nodes: Vec<NodeAddress>,
+}
+
+/// How to start a cluster's lease table with no backup.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Init {
+    /// Declares that no earlier cluster has granted leases, which skips the safety wait.
+    #[serde(default)]
+    pub(crate) first_boot: bool,
+    /// 60 s if absent.
+    pub(crate) max_ttl_ms: Option<u64>,
+    /// 5 s if absent.
+    pub(crate) max_skew_ms: Option<u64>,
+}
+
+/// The effect of a change of members.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Changed {
+    /// False if all was as asked already.
+    pub(crate) changed: bool,
+}
+
+/// What a backup holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BackupInfo {
+    /// The version of its format.
+    pub format_version: u16,
+    /// The file's size.
+    pub bytes: u64,
+    /// The cluster's time when it was made.
+    #[serde(rename = "taken_at_ms")]
+    pub taken_at: WallTime,
+    /// The last epoch granted by then.
+    pub epoch: Epoch,
+    /// The cluster's longest TTL.
+    pub max_ttl_ms: u64,
+    /// The cluster's bound on clock skew.
+    pub max_skew_ms: u64,
+    /// Its pools.
+    pub pools: Vec<PoolUse>,
+}

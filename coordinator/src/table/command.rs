@@ -105,6 +105,17 @@ impl Op {
         Self::Release { pool, epoch, token: body.token.into(), last_used: body.last_used }
     }
 
+    /// What metrics call it.
+    pub(crate) fn label(&self) -> &'static str {
+        match self {
+            Self::Acquire { .. } => "acquire",
+            Self::Renew { .. } => "renew",
+            Self::Release { .. } => "release",
+            Self::Revoke { .. } => "revoke",
+            _ => "admin",
+        }
+    }
+
     /// The checks that need no table. They also run before the log, to keep junk out of it.
     pub(crate) fn check(&self) -> Result<(), ApiError> {
         match self {
@@ -164,7 +175,15 @@ impl Default for Limits {
 }
 
 impl Limits {
-    fn check(&self) -> Result<(), ApiError> {
+    /// These limits, but for those that are given.
+    pub(crate) fn with(self, max_ttl_ms: Option<u64>, max_skew_ms: Option<u64>) -> Self {
+        Self {
+            max_ttl: max_ttl_ms.map_or(self.max_ttl, Duration::from_millis),
+            max_skew: max_skew_ms.map_or(self.max_skew, Duration::from_millis),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ApiError> {
         within("max-ttl", self.max_ttl, MAX_TTL_RANGE)?;
         within("max-skew", self.max_skew, MAX_SKEW_RANGE)
     }

@@ -1,0 +1,51 @@
+//! Backup files: one checksummed record of the whole lease table.
+
+use std::path::Path;
+use std::{fs, io};
+
+use flakelease_common::SystemClock;
+
+use crate::admin::AdminError;
+use crate::api::BackupInfo;
+use crate::storage::codec::{self, FORMAT_VERSION};
+use crate::storage::folder;
+use crate::storage::records::Backup;
+
+/// Checks a backup file from end to end, with no cluster, and says what it holds.
+///
+/// # Errors
+/// If the file cannot be read, is damaged, or has a format that this release does not know.
+pub fn verify_backup(path: impl AsRef<Path>) -> Result<BackupInfo, AdminError> {
+    read(path.as_ref()).map(|(_, info)| info)
+}
+
+pub(crate) fn read(path: &Path) -> Result<(Vec<u8>, BackupInfo), AdminError> {
+    let read = || fs::read(path).and_then(|bytes| describe(&bytes).map(|info| (bytes, info)));
+    read().map_err(|error| AdminError::Backup(format!("cannot use {}: {error}", path.display())))
+}
+
+/// An earlier backup at `path` is replaced only by a whole and sound one.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<BackupInfo, AdminError> {
+    let write = || {
+        let info = describe(bytes)?;
+        if fs::metadata(path).is_ok_and(|target| !target.is_file()) {
+            return Err(io::Error::other("it exists, and is not a plain file"));
+        }
+        folder::replace(path, bytes, &SystemClock).map(|()| info)
+    };
+    write().map_err(|error| AdminError::Backup(format!("cannot save {}: {error}", path.display())))
+}
+
+pub(crate) fn describe(bytes: &[u8]) -> io::Result<BackupInfo> {
+    let Backup { taken_at, table } = codec::decode(bytes)?;
+    let limits = table.limits().map_err(|_| io::Error::other("the backup holds no cluster"))?;
+    Ok(BackupInfo {
+        format_version: FORMAT_VERSION,
+        bytes: bytes.len() as u64,
+        taken_at,
+        epoch: table.epoch(),
+        max_ttl_ms: limits.max_ttl.as_millis() as u64,
+        max_skew_ms: limits.max_skew.as_millis() as u64,
+        pools: table.pool_use(taken_at),
+    })
+}

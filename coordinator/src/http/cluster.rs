@@ -1,0 +1,165 @@
+//! The routes that found a cluster, change its members, and back it up.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use flakelease_common::net::server::{Json, Path, Query};
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use serde::Deserialize;
+use tokio::task::{JoinError, spawn_blocking};
+use utoipa::IntoParams;
+
+use super::guard::{Operator, Reader};
+use super::leases::Answer;
+use super::read_bulk;
+use crate::api::{Changed, Founders, Init, NodeAddress, NodeInfo, Status};
+use crate::raft::message::Change;
+use crate::refusal::invalid;
+use crate::storage::codec;
+use crate::storage::records::Backup;
+use crate::table::{Limits, Op, Start};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct MemberPath {
+    /// The member's name.
+    name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct NewLimits {
+    /// The backup's if absent.
+    max_ttl_ms: Option<u64>,
+    /// The backup's if absent.
+    max_skew_ms: Option<u64>,
+}
+
+fn stopping(_: JoinError) -> ApiError {
+    ApiError::new(ErrorCode::Unavailable, "this node is stopping")
+}
+
+/// Show who this node is.
+///
+/// Role: read. Its `node` is what the routes that found a cluster or add a member take.
+#[utoipa::path(get, path = "/v1/node", tag = "cluster",
+    responses((status = OK, description = "This node.", body = NodeInfo)))]
+pub(super) async fn node(service: Reader) -> Json<NodeInfo> {
+    Json(service.node_info().await)
+}
+
+/// Make one Raft group of empty nodes.
+///
+/// Role: admin. It is safe to repeat. The group grants nothing until `init` or `restore`.
+#[utoipa::path(post, path = "/v1/cluster/found", tag = "cluster", request_body = Founders,
+    responses((status = OK, description = "This node.", body = NodeInfo)))]
+pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> Answer<NodeInfo> {
+    service.found(&body.nodes).await?;
+    Ok(Json(service.node_info().await))
+}
+
+/// Start a new group's lease table, with the pool `default`.
+///
+/// Role: admin.
+#[utoipa::path(post, path = "/v1/cluster/init", tag = "cluster", request_body = Init,
+    responses((status = OK, description = "The new cluster.", body = Status)))]
+pub(super) async fn init(service: Operator, Json(body): Json<Init>) -> Answer<Status> {
+    let limits = Limits::default().with(body.max_ttl_ms, body.max_skew_ms);
+    let start = if body.first_boot { Start::FirstBoot } else { Start::NoBackup };
+    service.write(Op::Init { limits, start }).await?;
+    Ok(Json(service.status().await))
+}
+
+/// Start a new group's lease table from a backup.
+///
+/// Role: admin. The cluster that the backup came from must be dead.
+#[utoipa::path(post, path = "/v1/cluster/restore", tag = "cluster", params(NewLimits),
+    request_body(content_type = "application/octet-stream", description = "A backup file."),
+    responses((status = OK, description = "The new cluster.", body = Status)))]
+pub(super) async fn restore(
+    service: Operator,
+    Query(new): Query<NewLimits>,
+    body: Body,
+) -> Answer<Status> {
+    let bytes = read_bulk(body).await?;
+    let decoded = spawn_blocking(move || codec::decode(&bytes)).await.map_err(stopping)?;
+    let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
+    let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
+    let start = Start::Backup { table: Arc::new(table), taken_at };
+    service.write(Op::Init { limits: old.with(new.max_ttl_ms, new.max_skew_ms), start }).await?;
+    Ok(Json(service.status().await))
+}
+
+/// Download a backup.
+///
+/// Role: admin.
+#[utoipa::path(get, path = "/v1/backup", tag = "cluster", responses((status = OK,
+    description = "A backup file.", content_type = "application/octet-stream")))]
+pub(super) async fn backup(service: Operator) -> Result<Vec<u8>, ApiError> {
+    let (table, taken_at) = service.read().await?;
+    let encode = move || {
+        let backup = Backup { taken_at, table: table.clone() };
+        drop(table);
+        codec::encode(&backup)
+    };
+    spawn_blocking(encode).await.map_err(stopping)
+}
+
+/// In a task of its own, so that a client that hangs up does not leave the change half made.
+async fn change(service: &Operator, change: Change) -> Answer<Changed> {
+    let service = Arc::clone(service);
+    let task = tokio::spawn(async move { service.change(change).await });
+    Ok(Json(Changed { changed: task.await.map_err(stopping)?? }))
+}
+
+/// Add a member.
+///
+/// Role: admin. It answers when the node has caught up and votes.
+#[utoipa::path(post, path = "/v1/members", tag = "cluster", request_body = NodeAddress,
+    responses((status = OK, description = "The node votes.", body = Changed)))]
+pub(super) async fn add_member(
+    service: Operator,
+    Json(node): Json<NodeAddress>,
+) -> Answer<Changed> {
+    let (id, member) = node.parse()?;
+    change(&service, Change::Add { id, member }).await
+}
+
+/// Give a member's seat to another node.
+///
+/// Role: admin.
+#[utoipa::path(put, path = "/v1/members/{name}", tag = "cluster", params(MemberPath),
+    request_body = NodeAddress,
+    responses((status = OK, description = "The node votes in its place.", body = Changed)))]
+pub(super) async fn replace_member(
+    service: Operator,
+    Path(MemberPath { name }): Path<MemberPath>,
+    Json(node): Json<NodeAddress>,
+) -> Answer<Changed> {
+    let (id, member) = node.parse()?;
+    change(&service, Change::Replace { name, id, member }).await
+}
+
+/// Remove a member.
+///
+/// Role: admin. Refused if too few of the rest are up for a quorum.
+#[utoipa::path(delete, path = "/v1/members/{name}", tag = "cluster", params(MemberPath),
+    responses((status = OK, description = "It is no member.", body = Changed)))]
+pub(super) async fn remove_member(
+    service: Operator,
+    Path(MemberPath { name }): Path<MemberPath>,
+) -> Answer<Changed> {
+    change(&service, Change::Remove { name }).await
+}
+
+/// Make a member the leader.
+///
+/// Role: admin.
+#[utoipa::path(post, path = "/v1/members/{name}/lead", tag = "cluster", params(MemberPath),
+    responses((status = OK, description = "It leads.", body = Changed)))]
+pub(super) async fn make_leader(
+    service: Operator,
+    Path(MemberPath { name }): Path<MemberPath>,
+) -> Answer<Changed> {
+    change(&service, Change::Lead { name }).await
+}

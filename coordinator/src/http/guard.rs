@@ -1,0 +1,76 @@
+//! Who may call a route. Each handler reaches the service only through one of these extractors,
+//! so none can forget the check.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use flakelease_common::net::server::Role;
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Shared;
+use crate::limits::MAX_IN_FLIGHT;
+use crate::service::Service;
+
+/// The roles, beside admin, that may call; `None` if no token is needed.
+type Roles = Option<&'static [Role]>;
+
+fn admit(
+    parts: &Parts,
+    context: &Shared,
+    roles: Roles,
+    counted: bool,
+) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
+    match roles {
+        Some(roles) => context.access.check(parts, roles)?,
+        None => context.access.check_origin(parts)?,
+    }
+    let permit = counted.then(|| context.in_flight.clone().try_acquire_owned()).transpose();
+    permit.map_err(|_| {
+        let message = format!("this node is serving {MAX_IN_FLIGHT} requests: try again");
+        ApiError::new(ErrorCode::Overloaded, message).retry_after(Duration::from_millis(500))
+    })
+}
+
+macro_rules! callers {
+    ($($(#[$doc:meta])* $name:ident: $roles:expr, counted = $counted:literal;)*) => {$(
+        $(#[$doc])*
+        pub(super) struct $name {
+            service: Arc<Service>,
+            _permit: Option<OwnedSemaphorePermit>,
+        }
+
+        impl FromRequestParts<Shared> for $name {
+            type Rejection = ApiError;
+
+            async fn from_request_parts(parts: &mut Parts, context: &Shared) -> Result<Self, ApiError> {
+                let _permit = admit(parts, context, $roles, $counted)?;
+                Ok(Self { service: context.service.clone(), _permit })
+            }
+        }
+
+        impl Deref for $name {
+            type Target = Arc<Service>;
+
+            fn deref(&self) -> &Arc<Service> {
+                &self.service
+            }
+        }
+    )*};
+}
+
+callers! {
+    /// A probe, or a peer, whose certificate TLS has checked.
+    Anyone: None, counted = false;
+    /// An agent that wants a lease.
+    Applicant: Some(&[Role::Agent]), counted = true;
+    /// An agent that has one. It is never turned away for load.
+    Holder: Some(&[Role::Agent]), counted = false;
+    /// Whoever fences by epoch.
+    Validator: Some(&[Role::Agent, Role::Read]), counted = true;
+    Reader: Some(&[Role::Read]), counted = true;
+    Operator: Some(&[]), counted = true;
+}

@@ -1,0 +1,135 @@
+//! The lease routes.
+
+use flakelease_common::net::server::{Json, Path, Query};
+use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew, Validity};
+use flakelease_common::{Epoch, Lease};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::guard::{Applicant, Holder, Operator, Reader, Validator};
+use crate::api::{Closed, LeasePage};
+use crate::limits::MAX_PAGE;
+use crate::refusal::invalid;
+use crate::table::{Op, Reply};
+
+pub(super) type Answer<T> = Result<Json<T>, ApiError>;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct PoolPath {
+    /// The pool's name.
+    #[param(example = "default")]
+    pub(super) pool: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct LeasePath {
+    /// The pool's name.
+    #[param(example = "default")]
+    pool: String,
+    /// The lease's epoch.
+    #[param(value_type = u64)]
+    epoch: Epoch,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// Start above this epoch: the last page's `next`.
+    #[param(value_type = Option<u64>)]
+    after: Option<Epoch>,
+    /// The most leases to give; 1,000 if absent.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+fn lease(reply: Reply) -> Answer<Lease> {
+    match reply {
+        Reply::Lease(lease) => Ok(Json(lease)),
+        Reply::Closed(_) => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease")),
+    }
+}
+
+pub(super) fn closed(reply: Reply) -> Json<Closed> {
+    Json(Closed { leases_closed: if let Reply::Closed(count) = reply { count } else { 0 } })
+}
+
+/// Acquire a lease.
+///
+/// Role: agent. A token that has an open lease gets that lease again, so a retry is safe.
+#[utoipa::path(post, path = "/v1/pools/{pool}/leases", tag = "leases", params(PoolPath),
+    request_body = Acquire, responses((status = OK, description = "The lease.", body = Lease)))]
+pub(super) async fn acquire(
+    service: Applicant,
+    Path(path): Path<PoolPath>,
+    Json(body): Json<Acquire>,
+) -> Answer<Lease> {
+    lease(service.write(Op::acquire(path.pool, body)).await?)
+}
+
+/// Renew a lease.
+///
+/// Role: agent. A lease whose window has ended can be renewed until a worker of it is taken.
+#[utoipa::path(post, path = "/v1/pools/{pool}/leases/{epoch}/renew", tag = "leases",
+    params(LeasePath), request_body = Renew,
+    responses((status = OK, description = "The lease, with its new ceiling.", body = Lease)))]
+pub(super) async fn renew(
+    service: Holder,
+    Path(path): Path<LeasePath>,
+    Json(body): Json<Renew>,
+) -> Answer<Lease> {
+    lease(service.write(Op::renew(path.pool, path.epoch, body)).await?)
+}
+
+/// Release a lease.
+///
+/// Role: agent. Stop minting first: the ticks after `last_used_ms` can be granted again at once.
+#[utoipa::path(post, path = "/v1/pools/{pool}/leases/{epoch}/release", tag = "leases",
+    params(LeasePath), request_body = Release,
+    responses((status = OK, description = "The lease is closed.", body = Validity)))]
+pub(super) async fn release(
+    service: Holder,
+    Path(path): Path<LeasePath>,
+    Json(body): Json<Release>,
+) -> Answer<Validity> {
+    service.write(Op::release(path.pool, path.epoch, body)).await?;
+    Ok(Json(Validity::new(path.epoch, false)))
+}
+
+/// Validate a lease.
+///
+/// Role: agent or read. The read is linearizable, and a closed lease never opens again.
+#[utoipa::path(get, path = "/v1/pools/{pool}/leases/{epoch}", tag = "leases", params(LeasePath),
+    responses((status = OK, description = "Whether the lease is open.", body = Validity)))]
+pub(super) async fn validate(service: Validator, Path(path): Path<LeasePath>) -> Answer<Validity> {
+    let (table, _) = service.read().await?;
+    Ok(Json(Validity::new(path.epoch, table.is_open(&path.pool, path.epoch)?)))
+}
+
+/// Revoke a lease.
+///
+/// Role: admin. Its workers stay out of use until its window ends.
+#[utoipa::path(delete, path = "/v1/pools/{pool}/leases/{epoch}", tag = "leases", params(LeasePath),
+    responses((status = OK, description = "The lease is closed.", body = Closed)))]
+pub(super) async fn revoke(service: Operator, Path(path): Path<LeasePath>) -> Answer<Closed> {
+    service.write(Op::Revoke { pool: path.pool, epoch: path.epoch }).await.map(closed)
+}
+
+/// List open leases.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/pools/{pool}/leases", tag = "leases", operation_id = "list_leases",
+    params(PoolPath, Paging), responses((status = OK, description = "A page.", body = LeasePage)))]
+pub(super) async fn list(
+    service: Reader,
+    Path(path): Path<PoolPath>,
+    Query(paging): Query<Paging>,
+) -> Answer<LeasePage> {
+    let limit = paging.limit.unwrap_or(MAX_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(invalid(format!("a page holds 1 to {MAX_PAGE} leases, and not {limit}")));
+    }
+    let (table, now) = service.read().await?;
+    table.leases(&path.pool, paging.after, limit, now).map(Json)
+}

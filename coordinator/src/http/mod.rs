@@ -1,0 +1,82 @@
+//! The routes. A handler checks the caller, and passes the rest to `service`.
+
+mod cluster;
+mod guard;
+mod health;
+mod leases;
+mod openapi;
+mod page;
+mod peer;
+mod pools;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+pub(crate) use flakelease_common::net::server::Access;
+use flakelease_common::net::server::with_fallbacks;
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use tokio::sync::Semaphore;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::limits::{MAX_BULK_BYTES, MAX_IN_FLIGHT};
+use crate::service::Service;
+
+/// What the handlers of one port share.
+struct Context {
+    service: Arc<Service>,
+    access: Access,
+    in_flight: Arc<Semaphore>,
+}
+
+type Shared = Arc<Context>;
+
+fn context(service: Arc<Service>, access: Access) -> Shared {
+    Arc::new(Context { service, access, in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) })
+}
+
+/// One list gives both the router and the OpenAPI document, so that they cannot differ.
+fn client_routes() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
+        .routes(routes!(leases::acquire, leases::list))
+        .routes(routes!(leases::renew))
+        .routes(routes!(leases::release))
+        .routes(routes!(leases::validate, leases::revoke))
+        .routes(routes!(pools::list, pools::create))
+        .routes(routes!(pools::show, pools::delete))
+        .routes(routes!(pools::reserve))
+        .routes(routes!(pools::unreserve))
+        .routes(routes!(pools::whois))
+        .routes(routes!(cluster::node))
+        .routes(routes!(cluster::found))
+        .routes(routes!(cluster::init))
+        .routes(routes!(cluster::restore))
+        .routes(routes!(cluster::backup))
+        .routes(routes!(cluster::add_member))
+        .routes(routes!(cluster::replace_member, cluster::remove_member))
+        .routes(routes!(cluster::make_leader))
+        .routes(routes!(health::status))
+        .routes(routes!(health::livez))
+        .routes(routes!(health::readyz))
+        .routes(routes!(health::metrics))
+        .routes(routes!(openapi::document))
+        .routes(routes!(page::page))
+}
+
+pub(crate) fn client_router(service: Arc<Service>, access: Access) -> Router {
+    with_fallbacks(client_routes().into()).with_state(context(service, access))
+}
+
+pub(crate) fn peer_router(service: Arc<Service>, access: Access) -> Router {
+    let router =
+        Router::new().route(crate::raft::message::PATH, axum::routing::post(peer::receive));
+    with_fallbacks(router).with_state(context(service, access))
+}
+
+/// Reads a body that may hold a whole table. Only admins and peers get this far.
+async fn read_bulk(body: Body) -> Result<Bytes, ApiError> {
+    axum::body::to_bytes(body, MAX_BULK_BYTES).await.map_err(|error| {
+        ApiError::new(ErrorCode::TooLarge, format!("the body is over 2 GiB, or broke off: {error}"))
+    })
+}

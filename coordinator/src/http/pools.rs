@@ -1,0 +1,111 @@
+//! The pool routes.
+
+use flakelease_common::net::server::{Json, Path};
+use flakelease_common::{Id, WorkerSet};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::guard::{Operator, Reader};
+use super::leases::{Answer, PoolPath, closed};
+use crate::api::{Closed, NewPool, PoolInfo, PoolList, Reserve, Unreserve, Whois};
+use crate::refusal::invalid;
+use crate::service::Service;
+use crate::table::Op;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct IdPath {
+    /// The pool's name.
+    #[param(example = "default")]
+    pool: String,
+    /// A Snowflake ID, in decimal.
+    #[param(example = "1050118621198921728")]
+    id: String,
+}
+
+async fn info(service: &Service, pool: &str) -> Answer<PoolInfo> {
+    let (table, now) = service.read().await?;
+    table.pool_info(pool, now).map(Json)
+}
+
+fn some(workers: WorkerSet) -> Result<WorkerSet, flakelease_common::protocol::ApiError> {
+    Some(workers).filter(|set| !set.is_empty()).ok_or_else(|| invalid("name at least one worker"))
+}
+
+/// List pools.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/pools", tag = "pools", operation_id = "list_pools",
+    responses((status = OK, description = "Every pool.", body = PoolList)))]
+pub(super) async fn list(service: Reader) -> Answer<PoolList> {
+    let (table, now) = service.read().await?;
+    Ok(Json(PoolList { pools: table.pool_use(now) }))
+}
+
+/// Create a pool.
+///
+/// Role: admin.
+#[utoipa::path(post, path = "/v1/pools", tag = "pools", operation_id = "create_pool",
+    request_body = NewPool, responses((status = OK, description = "The pool.", body = PoolInfo)))]
+pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> Answer<PoolInfo> {
+    let NewPool { name, layout, range, reserve } = pool;
+    service.write(Op::CreatePool { name: name.clone(), layout, range, reserve }).await?;
+    info(&service, &name).await
+}
+
+/// Show a pool.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/pools/{pool}", tag = "pools", operation_id = "show_pool",
+    params(PoolPath), responses((status = OK, description = "The pool.", body = PoolInfo)))]
+pub(super) async fn show(service: Reader, Path(path): Path<PoolPath>) -> Answer<PoolInfo> {
+    info(&service, &path.pool).await
+}
+
+/// Delete a pool.
+///
+/// Role: admin. It closes the pool's leases. A later pool of this name starts above its IDs.
+#[utoipa::path(delete, path = "/v1/pools/{pool}", tag = "pools", operation_id = "delete_pool",
+    params(PoolPath), responses((status = OK, description = "It is gone.", body = Closed)))]
+pub(super) async fn delete(service: Operator, Path(path): Path<PoolPath>) -> Answer<Closed> {
+    service.write(Op::DeletePool { name: path.pool }).await.map(closed)
+}
+
+/// Reserve workers for generators outside the cluster.
+///
+/// Role: admin. Refused with `not_yet` while a window on one of them reaches into the future.
+#[utoipa::path(post, path = "/v1/pools/{pool}/reserve", tag = "pools", params(PoolPath),
+    request_body = Reserve, responses((status = OK, description = "The pool.", body = PoolInfo)))]
+pub(super) async fn reserve(
+    service: Operator,
+    Path(path): Path<PoolPath>,
+    Json(body): Json<Reserve>,
+) -> Answer<PoolInfo> {
+    service.write(Op::Reserve { pool: path.pool.clone(), workers: some(body.workers)? }).await?;
+    info(&service, &path.pool).await
+}
+
+/// Take reserved workers back.
+///
+/// Role: admin.
+#[utoipa::path(post, path = "/v1/pools/{pool}/unreserve", tag = "pools", params(PoolPath),
+    request_body = Unreserve, responses((status = OK, description = "The pool.", body = PoolInfo)))]
+pub(super) async fn unreserve(
+    service: Operator,
+    Path(path): Path<PoolPath>,
+    Json(body): Json<Unreserve>,
+) -> Answer<PoolInfo> {
+    let (workers, not_before) = (some(body.workers)?, body.not_before_ms);
+    service.write(Op::Unreserve { pool: path.pool.clone(), workers, not_before }).await?;
+    info(&service, &path.pool).await
+}
+
+/// Find the lease that was entitled to mint an ID.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/pools/{pool}/ids/{id}", tag = "pools", params(IdPath),
+    responses((status = OK, description = "What covered the ID.", body = Whois)))]
+pub(super) async fn whois(service: Reader, Path(path): Path<IdPath>) -> Answer<Whois> {
+    let id = path.id.parse::<Id>().map_err(|error| invalid(error.to_string()))?;
+    service.read().await?.0.whois(&path.pool, id).map(Json)
+}

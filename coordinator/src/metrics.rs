@@ -1,0 +1,141 @@
+//! The node's Prometheus metrics. `docs/monitoring.md` lists them.
+
+use std::time::Duration;
+
+use flakelease_common::protocol::ErrorCode;
+use prometheus_client::encoding::text::{encode, encode_registry};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+pub(crate) use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::histogram::exponential_buckets;
+use prometheus_client::registry::Registry;
+
+use crate::api::PoolUse;
+use crate::table::Outcome;
+
+const PREFIX: &str = "flakelease";
+
+type Labels = Vec<(&'static str, String)>;
+type Levels = Family<Labels, Gauge<f64, std::sync::atomic::AtomicU64>>;
+
+/// What is counted as it happens.
+#[derive(Debug)]
+pub(crate) struct Metrics {
+    registry: Registry,
+    writes: Family<[(&'static str, &'static str); 1], Counter>,
+    refusals: Family<Labels, Counter>,
+    commit_seconds: Histogram,
+    pub(crate) sync_seconds: Histogram,
+    pub(crate) leader_changes: Counter,
+}
+
+/// What is read at each scrape.
+pub(crate) struct Gauges {
+    pub(crate) leads: bool,
+    pub(crate) applied: u64,
+    pub(crate) voters: usize,
+    /// On the leader: each member's name, whether it answers, and its clock's offset in ms.
+    pub(crate) members: Vec<(String, bool, Option<i64>)>,
+    pub(crate) max_skew: Option<Duration>,
+    pub(crate) wait: Duration,
+    pub(crate) pools: Vec<PoolUse>,
+}
+
+/// From 0.1 ms to 6.5 s.
+pub(crate) fn latency_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(0.0001, 2.0, 17))
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix(PREFIX),
+            writes: Family::default(),
+            refusals: Family::default(),
+            commit_seconds: latency_histogram(),
+            sync_seconds: latency_histogram(),
+            leader_changes: Counter::default(),
+        };
+        let Self { registry, writes, refusals, commit_seconds, sync_seconds, leader_changes } =
+            &mut metrics;
+        registry.register("writes", "Writes that this node took from clients", writes.clone());
+        registry.register("refusals", "Those writes that failed, by code", refusals.clone());
+        registry.register("commit_seconds", "From a write to its answer", commit_seconds.clone());
+        registry.register("fsync_seconds", "One flush and sync of the log", sync_seconds.clone());
+        registry.register(
+            "leader_changes",
+            "Leaders that this node has seen",
+            leader_changes.clone(),
+        );
+        metrics
+    }
+
+    pub(crate) fn count(&self, op: &'static str, outcome: &Outcome, took: Duration) {
+        self.writes.get_or_create(&[("op", op)]).inc();
+        let code = outcome.as_ref().err().map(|error| error.code);
+        if let Some(code) = code {
+            self.refusals.get_or_create(&vec![("op", op.into()), ("code", code.to_string())]).inc();
+        }
+        if code != Some(ErrorCode::Unavailable) {
+            self.commit_seconds.observe(took.as_secs_f64());
+        }
+    }
+
+    pub(crate) fn render(&self, gauges: &Gauges) -> String {
+        let mut text = String::new();
+        // Writing to a `String` cannot fail.
+        let _ = encode_registry(&mut text, &self.registry);
+        let _ = encode(&mut text, &gauges.registry());
+        text
+    }
+}
+
+impl Gauges {
+    fn registry(&self) -> Registry {
+        let mut registry = Registry::with_prefix(PREFIX);
+        let mut single =
+            |name, help, value: f64| registry.register(name, help, ConstGauge::new(value));
+        single("is_leader", "1 if this node leads, with a quorum", self.leads.into());
+        single("applied_index", "The last log entry applied", self.applied as f64);
+        single("voters", "Voters in the cluster; 0 on a node that has none", self.voters as f64);
+        single("restore_wait_seconds", "What is left of the wait", self.wait.as_secs_f64());
+        if let Some(max_skew) = self.max_skew {
+            single("max_skew_seconds", "The cluster's bound on clock skew", max_skew.as_secs_f64());
+        }
+
+        let mut family = |name, help| {
+            let levels = Levels::default();
+            registry.register(name, help, levels.clone());
+            move |labels: Labels, value: f64| {
+                levels.get_or_create(&labels).set(value);
+            }
+        };
+        let up = family("member_up", "On the leader: 1 if the member answers");
+        let offset = family("clock_offset_seconds", "On the leader: a member's lead on the median");
+        for (name, answers, offset_ms) in &self.members {
+            up(vec![("member", name.clone())], (*answers).into());
+            if let Some(ms) = offset_ms {
+                offset(vec![("member", name.clone())], *ms as f64 / 1000.0);
+            }
+        }
+        let workers = family("pool_workers", "A pool's workers, each in one state");
+        let leases = family("pool_leases", "A pool's open leases");
+        let end = family("pool_end_timestamp_seconds", "When a pool's time field runs out");
+        for pool in &self.pools {
+            let name = || ("pool", pool.name.clone());
+            let states = [
+                ("free", pool.free),
+                ("leased", pool.leased - pool.lapsed),
+                ("lapsed", pool.lapsed),
+                ("reserved", pool.reserved),
+            ];
+            for (state, count) in states {
+                workers(vec![name(), ("state", state.into())], count.into());
+            }
+            leases(vec![name()], pool.leases.into());
+            end(vec![name()], (pool.ends_at.unix_ms() / 1000) as f64);
+        }
+        registry
+    }
+}

@@ -1,0 +1,226 @@
+//! One coordinator node, put together and running.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flakelease_common::SystemClock;
+use flakelease_common::net::server::serve;
+use openraft::async_runtime::WatchReceiver;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::{JoinSet, spawn_blocking};
+
+use crate::config::NodeConfig;
+use crate::error::NodeError;
+use crate::host::Host;
+use crate::metrics::Metrics;
+use crate::ports::{Port, Ports};
+use crate::raft::machine::Machine;
+use crate::raft::network::Network;
+use crate::raft::peers::Peers;
+use crate::raft::{self, Raft};
+use crate::service::Service;
+use crate::storage::folder::Folder;
+use crate::storage::records::Member;
+use crate::table::check_name;
+use crate::{http, storage};
+
+/// A running coordinator node. It needs a Tokio runtime with I/O and timers.
+///
+/// A node with an empty data folder founds nothing: it waits for [`Admin::init`] or
+/// [`Admin::add_member`]. Dropping a node stops it abruptly, which is safe.
+///
+/// [`Admin::init`]: crate::Admin::init
+/// [`Admin::add_member`]: crate::Admin::add_member
+pub struct Node {
+    service: Arc<Service>,
+    address: SocketAddr,
+    peer_address: SocketAddr,
+    clients: Server,
+    peers: Server,
+    _chores: JoinSet<()>,
+}
+
+impl Node {
+    /// Binds the node's ports, opens its data folder, and starts to serve.
+    ///
+    /// # Errors
+    /// If a setting is wrong, a port or the folder is in use, or the folder is damaged.
+    pub async fn start(config: NodeConfig) -> Result<Self, NodeError> {
+        Self::launch(config, Arc::new(SystemClock)).await
+    }
+
+    /// As [`Node::start`], on a test rig's clock and disk.
+    #[cfg(any(test, feature = "simulation"))]
+    #[doc(hidden)]
+    pub async fn start_on(config: NodeConfig, host: Arc<dyn Host>) -> Result<Self, NodeError> {
+        Self::launch(config, host).await
+    }
+
+    async fn launch(config: NodeConfig, host: Arc<dyn Host>) -> Result<Self, NodeError> {
+        check(&config)?;
+        let Ports { client, peer, http: http_client } = Ports::bind(&config)?;
+        let metrics = Metrics::new();
+
+        let (dir, name) = (config.data_dir.clone(), config.name.clone());
+        let (on_host, sync_seconds) = (host.clone(), metrics.sync_seconds.clone());
+        let open = spawn_blocking(move || {
+            let folder = Arc::new(Folder::open(&dir, name.as_deref(), on_host)?);
+            let stores = storage::open(&folder, sync_seconds);
+            Ok::<_, NodeError>((folder, stores.map_err(|error| NodeError::storage(dir, &error))?))
+        });
+        let (folder, (log, snapshot, applied)) = open.await.map_err(stopped)??;
+
+        let peers = Arc::new(Peers::new(folder.clone(), http_client));
+        let machine = Machine::new(applied, snapshot, host, config.snapshot_every);
+        let (state, snapshot_due) = (machine.state.clone(), machine.snapshot_due.clone());
+        let settings = raft::config(config.heartbeat, config.snapshot_every);
+        let settings = Arc::new(settings.validate().map_err(stopped)?);
+        let network = Network::new(peers.clone());
+        let raft = Raft::new(peers.me, settings, network, log, machine).await.map_err(stopped)?;
+
+        let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
+        let me = Member { name: folder.identity().name, url, peer_url };
+        let (service, proposer) = Service::new(me, raft, state, peers, folder, metrics);
+        let mut chores = JoinSet::new();
+        chores.spawn(proposer);
+        chores.spawn(take_snapshots(service.raft.clone(), snapshot_due));
+        chores.spawn(watch_raft(service.clone()));
+        Ok(Self {
+            address: client.address,
+            peer_address: peer.address,
+            clients: Server::start(client, |access| http::client_router(service.clone(), access)),
+            peers: Server::start(peer, |access| http::peer_router(service.clone(), access)),
+            service,
+            _chores: chores,
+        })
+    }
+
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        &self.service.me.name
+    }
+
+    /// The URL that the node advertises to clients.
+    pub fn url(&self) -> &str {
+        &self.service.me.url
+    }
+
+    /// The URL that the node advertises to other nodes.
+    pub fn peer_url(&self) -> &str {
+        &self.service.me.peer_url
+    }
+
+    /// The address on which it listens for clients.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The address on which it listens for other nodes.
+    pub fn peer_address(&self) -> SocketAddr {
+        self.peer_address
+    }
+
+    /// Whether it has been made part of a cluster, now or before.
+    pub fn has_cluster(&self) -> bool {
+        self.service.folder.cluster().is_some()
+    }
+
+    /// Waits for a failure that the node cannot survive, such as a full disk. The node then
+    /// acknowledges nothing more, and should be dropped.
+    pub async fn failed(&self) -> NodeError {
+        self.service.folder.failure.raised().await
+    }
+
+    /// Hands leadership to another member if this one has it, lets requests in flight finish,
+    /// and stops. On return the ports and the data folder are free.
+    pub async fn shutdown(mut self) {
+        self.service.hand_over().await;
+        self.clients.stop().await;
+        // An error here is a panic of Raft's task, which has been reported already.
+        let _ = self.service.raft.shutdown().await;
+        self.peers.stop().await;
+
+        let folder = Arc::downgrade(&self.service.folder);
+        drop(self);
+        // The log's writer and the aborted tasks let go of the folder a moment later.
+        for _ in 0..1000 {
+            if folder.strong_count() == 0 {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Node").field(&self.service.me).finish()
+    }
+}
+
+fn stopped(error: impl ToString) -> NodeError {
+    NodeError::Stopped(error.to_string())
+}
+
+fn check(config: &NodeConfig) -> Result<(), NodeError> {
+    if let Some(name) = &config.name {
+        check_name("node", name).map_err(|error| NodeError::Config(error.message))?;
+    }
+    let fault = if !(10..=10_000).contains(&config.heartbeat.as_millis()) {
+        "the heartbeat must be from 10ms to 10s"
+    } else if config.snapshot_every == Some(0) {
+        "there must be at least 1 command between snapshots"
+    } else if config.data_dir.as_os_str().is_empty() {
+        "the data folder's path is empty"
+    } else {
+        return Ok(());
+    };
+    Err(NodeError::Config(fault.to_owned()))
+}
+
+/// A listener's task, which is aborted on drop.
+struct Server {
+    stop: Option<oneshot::Sender<()>>,
+    task: JoinSet<()>,
+}
+
+impl Server {
+    fn start(port: Port, router: impl FnOnce(http::Access) -> axum::Router) -> Self {
+        let (stop, told) = oneshot::channel();
+        let mut task = JoinSet::new();
+        task.spawn(serve(port.listener, router(port.access), port.options, async {
+            let _ = told.await;
+        }));
+        Self { stop: Some(stop), task }
+    }
+
+    async fn stop(&mut self) {
+        self.stop.take();
+        self.task.join_next().await;
+    }
+}
+
+async fn take_snapshots(raft: Raft, due: Arc<Notify>) {
+    loop {
+        due.notified().await;
+        if raft.trigger().snapshot().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Logs each new leader, and reports the end of Raft as a failure.
+async fn watch_raft(service: Arc<Service>) {
+    let (mut changes, mut known) = (service.raft.server_metrics(), None);
+    while changes.changed().await.is_ok() {
+        if let Some((leader, member)) = service.leader()
+            && known.replace(leader) != Some(leader)
+        {
+            service.metrics.leader_changes.inc();
+            tracing::info!(node = service.me.name, leader = member.name, "new leader");
+        }
+    }
+    let state = service.raft.metrics().borrow_watched().running_state.clone();
+    service.folder.failure.raise(state.map_or_else(stopped, |()| stopped("it panicked")));
+}

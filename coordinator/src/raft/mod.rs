@@ -1,0 +1,67 @@
+//! openraft, joined to our storage and our transport. Its types go no further than `service`.
+
+mod convert;
+mod log;
+pub(crate) mod machine;
+pub(crate) mod message;
+pub(crate) mod network;
+pub(crate) mod peers;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::{Config, SnapshotPolicy};
+use serde::{Deserialize, Serialize};
+
+use crate::storage::records::{Member, NodeId};
+use crate::table::{Command, Outcome};
+
+openraft::declare_raft_types!(
+    pub(crate) Types: D = Batch, R = Vec<Outcome>, NodeId = NodeId, Node = Member
+);
+
+pub(crate) type Raft = openraft::Raft<Types, machine::Machine>;
+
+/// The commands of one log entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Batch(pub(crate) Arc<[Command]>);
+
+impl fmt::Display for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} commands", self.0.len())
+    }
+}
+
+/// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.
+const ENTRIES_KEPT: u64 = 256;
+
+/// A follower stands for election after 13 to 16 silent heartbeat intervals: openraft adds the
+/// leader's lease, which is `election_timeout_max`, to the election timeout.
+pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config {
+    let heartbeat = heartbeat.as_millis() as u64;
+    let (election_timeout_min, election_timeout_max) = (5 * heartbeat, 8 * heartbeat);
+    Config {
+        heartbeat_interval: heartbeat,
+        heartbeat_min_interval: Some(heartbeat),
+        election_timeout_min,
+        election_timeout_max,
+        // With the default, a leader that crashes before its own flush resumes in the same term,
+        // and reuses the ID of an entry that its followers have committed. The replicas then
+        // differ, with no error.
+        enable_leader_restore: Some(false),
+        // It would let a follower that lost entries count towards a quorum again.
+        allow_log_reversion: Some(false),
+        // A node that was cut off must not depose a healthy leader when it returns.
+        enable_pre_vote: Some(true),
+        // A leader that can send but hears no quorum falls silent, or its heartbeats would keep
+        // the others from replacing it.
+        quorum_loss_probe_interval: Some(3 * election_timeout_max),
+        backoff: "10ms 20ms 50ms 100ms ...200ms".to_owned(),
+        max_payload_entries: 64,
+        // `machine` asks for snapshots by the number of commands; entries vary too much in size.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: ENTRIES_KEPT.min(snapshot_every.unwrap_or(u64::MAX) / 2),
+        ..Config::default()
+    }
+}

@@ -1,0 +1,201 @@
+//! Raft's messages: from openraft to a peer, and from a peer into openraft.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flakelease_common::net::client::CallError;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+
+use super::message::{Request, Response};
+use super::peers::{Peer, Peers, unexpected};
+use super::{Raft, Types};
+use crate::lock::lock;
+use crate::storage::records::{LogId, Member, NodeId, Vote};
+
+/// openraft suggests one heartbeat interval, which is shorter than a slow fsync.
+const TIMEOUT: Duration = Duration::from_secs(2);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The last entry that a follower has acknowledged, and the vote of the leader it told.
+type Acknowledged = Arc<Mutex<Option<(Vote, LogId)>>>;
+
+pub(crate) struct Network {
+    peers: Arc<Peers>,
+    acknowledged: BTreeMap<NodeId, Acknowledged>,
+}
+
+impl Network {
+    pub(crate) fn new(peers: Arc<Peers>) -> Self {
+        Self { peers, acknowledged: BTreeMap::new() }
+    }
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, id: NodeId, member: &Member) -> Link {
+        let acknowledged = self.acknowledged.entry(id).or_default().clone();
+        Link { peers: self.peers.clone(), peer: Peer::new(id, member), acknowledged }
+    }
+}
+
+pub(crate) struct Link {
+    peers: Arc<Peers>,
+    peer: Peer,
+    acknowledged: Acknowledged,
+}
+
+fn unreachable(error: CallError) -> Unreachable<Types> {
+    Unreachable::new(&error)
+}
+
+impl Link {
+    async fn call(&self, request: Request) -> Result<Response, RPCError<Types>> {
+        Ok(self.peers.call(&self.peer, request, TIMEOUT).await.map_err(unreachable)?)
+    }
+
+    async fn ask_vote(
+        &self,
+        rpc: VoteRequest<Types>,
+        trial: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let (vote, last) = (rpc.vote.into(), rpc.last_log_id.map(Into::into));
+        let transfer = rpc.leadership_transfer;
+        match self.call(Request::Vote { vote, last, transfer, trial }).await? {
+            Response::Vote { vote, granted, last } => {
+                Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
+            }
+            _ => Err(unreachable(unexpected()).into()),
+        }
+    }
+}
+
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = Vec<u8>;
+
+    async fn append_entries(
+        &mut self,
+        rpc: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let (vote, previous) = (Vote::from(rpc.vote), rpc.prev_log_id.map(LogId::from));
+        let last = rpc.entries.last().map(|entry| entry.log_id.into()).or(previous);
+        let entries = rpc.entries.into_iter().map(Into::into).collect();
+        let committed = rpc.leader_commit.map(Into::into);
+        let promised = lock(&self.acknowledged)
+            .is_some_and(|(told, upto)| told == vote && previous <= Some(upto));
+
+        match self.call(Request::Append { vote, previous, entries, committed }).await? {
+            Response::Done => {
+                let mut acknowledged = lock(&self.acknowledged);
+                *acknowledged = (*acknowledged).max(last.map(|last| (vote, last)));
+                Ok(AppendEntriesResponse::Success)
+            }
+            // Its whole folder has gone back to an older copy, which it cannot see for itself.
+            // openraft must not hear of it: it would stop this node, and not the faulty one.
+            Response::Conflict if promised => {
+                self.call(Request::RolledBack).await?;
+                Err(unreachable(CallError::Unknown("the peer has lost entries".into())).into())
+            }
+            Response::Conflict => Ok(AppendEntriesResponse::Conflict),
+            Response::HigherVote(vote) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
+            _ => Err(unreachable(unexpected()).into()),
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        rpc: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_vote(rpc, false).await
+    }
+
+    /// The default grants every pre-vote without asking.
+    async fn pre_vote(
+        &mut self,
+        rpc: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_vote(rpc, true).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, Vec<u8>>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (position, encoded) = ((&snapshot.meta).into(), snapshot.snapshot);
+        let request = Request::Snapshot { vote: vote.into(), position, encoded };
+        let response = tokio::select! {
+            closed = cancel => return Err(closed.into()),
+            response = self.peers.call(&self.peer, request, SNAPSHOT_TIMEOUT) => response,
+        };
+        match response.map_err(unreachable)? {
+            Response::Installed(vote) => Ok(SnapshotResponse::new(vote.into())),
+            _ => Err(unreachable(unexpected()).into()),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        rpc: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let (vote, to) = ((*rpc.from_leader()).into(), *rpc.to_node_id());
+        let last = rpc.last_log_id().copied().map(Into::into);
+        self.call(Request::Transfer { vote, to, last }).await.map(|_| Ok(()))
+    }
+}
+
+/// Hands one of Raft's own messages to openraft. The error is for the sender.
+pub(crate) async fn receive(raft: &Raft, request: Request) -> Result<Response, String> {
+    fn text(error: impl ToString) -> String {
+        error.to_string()
+    }
+    Ok(match request {
+        Request::Append { vote, previous, entries, committed } => {
+            let rpc = AppendEntriesRequest {
+                vote: vote.into(),
+                prev_log_id: previous.map(Into::into),
+                entries: entries.into_iter().map(Into::into).collect(),
+                leader_commit: committed.map(Into::into),
+            };
+            match raft.append_entries(rpc).await.map_err(text)? {
+                AppendEntriesResponse::Success => Response::Done,
+                AppendEntriesResponse::Conflict => Response::Conflict,
+                AppendEntriesResponse::HigherVote(vote) => Response::HigherVote(vote.into()),
+                AppendEntriesResponse::PartialSuccess(_) => return Err(text("partly appended")),
+            }
+        }
+        Request::Vote { vote, last, transfer, trial } => {
+            let mut rpc = VoteRequest::new(vote.into(), last.map(Into::into));
+            rpc.leadership_transfer = transfer;
+            let answer = if trial { raft.pre_vote(rpc).await } else { raft.vote(rpc).await };
+            let VoteResponse { vote, vote_granted, last_log_id } = answer.map_err(text)?;
+            let last = last_log_id.map(Into::into);
+            Response::Vote { vote: vote.into(), granted: vote_granted, last }
+        }
+        Request::Snapshot { vote, position, encoded } => {
+            let snapshot = SnapshotOf::<Types, _> { meta: position.into(), snapshot: encoded };
+            let answer = raft.install_full_snapshot(vote.into(), snapshot).await.map_err(text)?;
+            Response::Installed(answer.vote.into())
+        }
+        Request::Transfer { vote, to, last } => {
+            let rpc = TransferLeaderRequest::new(vote.into(), to, last.map(Into::into));
+            raft.handle_transfer_leader(rpc).await.map_err(text)?.map_err(text)?;
+            Response::Done
+        }
+        _ => return Err(text("not one of Raft's messages")),
+    })
+}

@@ -1,0 +1,108 @@
+//! Sends messages to other nodes, and keeps the clock readings that their answers carry.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flakelease_common::WallTime;
+use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, send};
+
+use super::message::{Answer, FROM_HEADER, Message, PATH, Report, Request, Response};
+use crate::cluster_time::ClusterTime;
+use crate::lock::lock;
+use crate::storage::codec;
+use crate::storage::folder::Folder;
+use crate::storage::records::{ClusterId, Member, NodeId};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Each message gets this much longer for its size, so that a snapshot can cross a slow link.
+const TIME_PER_KIB: Duration = Duration::from_millis(1);
+
+/// Another node.
+#[derive(Clone, Debug)]
+pub(crate) struct Peer {
+    pub(crate) id: NodeId,
+    endpoint: Result<Endpoint, String>,
+}
+
+impl Peer {
+    pub(crate) fn new(id: NodeId, member: &Member) -> Self {
+        Self { id, endpoint: Endpoint::parse(&member.peer_url, false).map_err(|e| e.to_string()) }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Peers {
+    pub(crate) me: NodeId,
+    name: String,
+    folder: Arc<Folder>,
+    http: HttpClient,
+    clocks: Mutex<ClusterTime>,
+}
+
+impl Peers {
+    pub(crate) fn new(folder: Arc<Folder>, http: HttpClient) -> Self {
+        let identity = folder.identity();
+        Self { me: identity.node, name: identity.name, folder, http, clocks: Mutex::default() }
+    }
+
+    pub(crate) async fn call(
+        &self,
+        peer: &Peer,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Response, CallError> {
+        self.call_as(self.folder.cluster().unwrap_or_default(), peer, request, timeout).await
+    }
+
+    async fn call_as(
+        &self,
+        cluster: ClusterId,
+        peer: &Peer,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Response, CallError> {
+        let endpoint = peer.endpoint.as_ref().map_err(|cause| CallError::NotSent(cause.clone()))?;
+        let body = codec::encode(&Message { cluster, target: peer.id, request });
+        let timeout = timeout + TIME_PER_KIB * (body.len() >> 10) as u32;
+        let request = self.http.request(Method::POST, endpoint, PATH, timeout);
+        let bytes = send(request.header(FROM_HEADER, &self.name).body(body)).await?.bytes().await?;
+        let Answer { wall, response } = codec::decode(&bytes)
+            .map_err(|error| CallError::Unknown(format!("{endpoint}: {error}")))?;
+        // Anyone at that address answers a probe, and a stranger's clock has no say.
+        if !matches!(&response, Response::Report(report) if report.id != peer.id) {
+            lock(&self.clocks).record(peer.id, wall, self.folder.host.mono());
+        }
+        Ok(response)
+    }
+
+    /// Asks whoever is at the peer's address who it is.
+    pub(crate) async fn probe(&self, peer: &Peer) -> Result<Report, CallError> {
+        match self.call(peer, Request::Probe, PROBE_TIMEOUT).await? {
+            Response::Report(report) => Ok(report),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// Binds a node to `cluster`, which this one need not belong to yet.
+    pub(crate) async fn invite(&self, cluster: ClusterId, peer: &Peer) -> Result<(), CallError> {
+        self.call_as(cluster, peer, Request::Join, 3 * PROBE_TIMEOUT).await.map(drop)
+    }
+
+    /// The cluster's time; `None` until a majority of `voters` has answered this node.
+    pub(crate) fn now(&self, voters: &[NodeId]) -> Option<WallTime> {
+        let (wall, mono) = (self.folder.host.wall(), self.folder.host.mono());
+        let mut clocks = lock(&self.clocks);
+        clocks.record(self.me, wall, mono);
+        clocks.now(voters, mono)
+    }
+
+    /// How far a node's clock is ahead of the cluster's, in milliseconds.
+    pub(crate) fn offset(&self, node: NodeId, voters: &[NodeId]) -> Option<i64> {
+        let now = self.now(voters)?;
+        Some(lock(&self.clocks).reading(node, self.folder.host.mono())?.offset_ms(now))
+    }
+}
+
+pub(crate) fn unexpected() -> CallError {
+    CallError::Unknown("a peer's answer does not fit the question".to_owned())
+}

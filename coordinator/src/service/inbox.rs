@@ -1,0 +1,47 @@
+//! Answers other nodes.
+
+use flakelease_common::protocol::ApiError;
+use tokio::time::timeout;
+
+use super::membership::CHANGE_PATIENCE;
+use super::{Miss, PATIENCE, Service, hex, no_quorum, unavailable};
+use crate::raft::message::{Answer, Message, Request, Response};
+use crate::raft::network;
+use crate::refusal::conflict;
+
+impl Service {
+    pub(crate) async fn receive(&self, message: Message) -> Result<Answer, ApiError> {
+        let response = self.respond(message).await?;
+        Ok(Answer { wall: self.folder.host.wall(), response })
+    }
+
+    async fn respond(&self, message: Message) -> Result<Response, ApiError> {
+        let Message { cluster, target, request } = message;
+        let name = &self.me.name;
+        match request {
+            Request::Probe => Ok(Response::Report(self.report())),
+            _ if target != self.peers.me => {
+                let (me, target) = (hex(self.peers.me), hex(target));
+                Err(conflict(format!("this is node {name} with the identity {me}, not {target}")))
+            }
+            Request::Join => self.join(cluster).await.map(|()| Response::Done),
+            _ if self.folder.cluster() != Some(cluster) => {
+                Err(conflict(format!("node {name} is not in the cluster {}", hex(cluster))))
+            }
+            Request::RolledBack => {
+                self.folder.condemn();
+                Ok(Response::Done)
+            }
+            Request::Propose(_) | Request::ReadIndex | Request::Change(_) => {
+                let is_change = matches!(request, Request::Change(_));
+                let patience = if is_change { CHANGE_PATIENCE } else { PATIENCE };
+                match timeout(patience, self.lead(request)).await {
+                    Ok(Ok(response)) => Ok(response),
+                    Ok(Err(Miss::NotTaken)) => Ok(Response::NotLeader),
+                    Ok(Err(Miss::Unknown)) | Err(_) => Err(no_quorum()),
+                }
+            }
+            _ => network::receive(&self.raft, request).await.map_err(unavailable),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Changes of members and of leader.
+//!
+//! A newcomer receives the log as a learner, and votes only once it has caught up. A change is
+//! worked out from the members as they are, so running it again finishes one that was interrupted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use openraft::ChangeMembers;
+use openraft::async_runtime::WatchReceiver;
+use tokio::time::{Instant, sleep};
+
+use super::{Miss, PATIENCE, RETRY_PAUSE, Service, no_quorum, unavailable};
+use crate::limits::MAX_MEMBERS;
+use crate::raft::message::{Change, Request, Response};
+use crate::refusal::conflict;
+use crate::storage::records::{Member, Membership, NodeId};
+
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(45);
+pub(crate) const CHANGE_PATIENCE: Duration = Duration::from_secs(55);
+
+/// Why a change stopped.
+enum Stop {
+    Refused(ApiError),
+    /// Whoever leads now can take it from here.
+    NotLeader,
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl Service {
+    /// Has the leader make a change. Returns whether there was anything to do.
+    pub(crate) async fn change(&self, change: Change) -> Result<bool, ApiError> {
+        let deadline = Instant::now() + CHANGE_PATIENCE;
+        let first = (self.catch_up(PATIENCE).await?, self.membership(), self.leader());
+        while Instant::now() < deadline {
+            if let Ok(Response::Changed(changed)) =
+                self.ask_leader(Request::Change(change.clone()), deadline).await
+            {
+                // An earlier try may have done the work, and lost its answer with its leader.
+                let moved = self.membership() != first.1 || self.leader() != first.2;
+                return changed.map(|changed| changed || moved).map_err(|refusal| refusal.0);
+            }
+            sleep(RETRY_PAUSE).await;
+            self.catch_up(PATIENCE).await?;
+        }
+        Err(no_quorum())
+    }
+
+    pub(super) async fn change_members(
+        &self,
+        change: Change,
+    ) -> Result<Result<bool, ApiError>, Miss> {
+        let _alone = self.changing.lock().await;
+        // Only a leader that has applied its whole log knows the members.
+        self.read_index().await?;
+        let before = self.membership();
+        let done = match change {
+            Change::Add { id, member } => self.reshape(Some((id, member)), None).await,
+            Change::Replace { name, id, member } => {
+                self.reshape(Some((id, member)), Some(name)).await
+            }
+            Change::Remove { name } => self.reshape(None, Some(name)).await,
+            Change::Lead { name } => return Ok(self.make_leader(&name).await),
+        };
+        match done {
+            Ok(()) => Ok(Ok(self.membership() != before)),
+            Err(Stop::Refused(error)) => Ok(Err(error)),
+            Err(Stop::NotLeader) => Err(Miss::NotTaken),
+        }
+    }
+
+    async fn reshape(
+        &self,
+        newcomer: Option<(NodeId, Member)>,
+        leaver: Option<String>,
+    ) -> Result<(), Stop> {
+        let current = self.membership();
+        let removed = self.state.read().await.removed.clone();
+        let Plan { voters, leavers } =
+            plan(&current, &removed, newcomer.as_ref(), leaver.as_deref())?;
+
+        let cluster = self.folder.cluster().ok_or(Stop::NotLeader)?;
+        let mut up: BTreeSet<_> = self.reachable(&current).await;
+        if let Some((id, member)) = &newcomer {
+            self.vet(cluster, *id, member).await?;
+            up.insert(*id);
+        }
+        require_quorum(&voters, &up)?;
+        if leavers.contains(&self.peers.me) && self.hand_over().await {
+            return Err(Stop::NotLeader);
+        }
+
+        if let Some((id, member)) = newcomer {
+            self.invite(cluster, id, &member).await?;
+            let name = member.name.clone();
+            // Every message names its target, so a new address cannot put a stranger in its seat.
+            if current.members.get(&id) != Some(&member) {
+                self.reconfigure(ChangeMembers::SetNodes(BTreeMap::from([(id, member)]))).await?;
+            }
+            self.await_catch_up(id, &name).await?;
+        }
+        if current.voters != [voters.clone()] {
+            self.reconfigure(ChangeMembers::ReplaceAllVoters(voters)).await?;
+        }
+        // Voters went with the step above; this takes a learner away.
+        if self.membership().members.keys().any(|id| leavers.contains(id)) {
+            self.reconfigure(ChangeMembers::RemoveNodes(leavers)).await?;
+        }
+        Ok(())
+    }
+
+    async fn reconfigure(&self, change: ChangeMembers<NodeId, Member>) -> Result<(), Stop> {
+        self.raft.change_membership(change, false).await.map(drop).map_err(|error| {
+            tracing::debug!(%error, "a change of members was interrupted");
+            Stop::NotLeader
+        })
+    }
+
+    async fn await_catch_up(&self, id: NodeId, name: &str) -> Result<(), Stop> {
+        let goal = self.raft.metrics().borrow_watched().last_log_index;
+        let wait = self.raft.wait(Some(CATCH_UP_PATIENCE));
+        let caught_up = wait.metrics(
+            |metrics| match &metrics.replication {
+                Some(all) => all.get(&id).copied().flatten().map(|matched| matched.index) >= goal,
+                None => true,
+            },
+            "catch up",
+        );
+        match caught_up.await {
+            Ok(metrics) if metrics.replication.is_some() => Ok(()),
+            Ok(_) => Err(Stop::NotLeader),
+            Err(_) => Err(Stop::Refused(unavailable(format!(
+                "{name} is a learner, and has not caught up yet: run the command again"
+            )))),
+        }
+    }
+
+    async fn make_leader(&self, name: &str) -> Result<bool, ApiError> {
+        let current = self.membership();
+        let voters = self.voters();
+        let named = current.members.iter().filter(|(_, member)| member.name == name);
+        let ids: Vec<_> = named.map(|(id, _)| *id).collect();
+        if ids.is_empty() {
+            return Err(no_such_member(name));
+        }
+        if ids.contains(&self.peers.me) {
+            return Ok(false);
+        }
+        let up = self.reachable(&current).await;
+        let Some(&id) = ids.iter().find(|id| voters.contains(id) && up.contains(id)) else {
+            return Err(conflict(format!("{name} cannot lead: it is a learner, or is not up")));
+        };
+        self.await_catch_up(id, name).await.map_err(|_| no_quorum())?;
+        let led = self.transfer_to(id).await;
+        led.then_some(true)
+            .ok_or_else(|| unavailable(format!("{name} did not take over: try again")))
+    }
+
+    /// If this node leads, passes that to the voter with the most of the log among those that it
+    /// has just heard from. Returns whether it did.
+    pub(crate) async fn hand_over(&self) -> bool {
+        let voters = self.voters();
+        let successor = {
+            let metrics = self.raft.metrics();
+            let metrics = metrics.borrow_watched();
+            let heard = |id| metrics.heartbeat.as_ref()?.get(id).copied().flatten();
+            let others = metrics.replication.iter().flatten().filter(|(id, _)| {
+                **id != self.peers.me
+                    && voters.contains(id)
+                    && heard(*id).is_some_and(|at| self.is_recent(*at))
+            });
+            others
+                .max_by_key(|(id, matched)| (**matched, heard(*id).map(|at| *at)))
+                .map(|(id, _)| *id)
+        };
+        match successor {
+            Some(successor) => self.transfer_to(successor).await,
+            None => false,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Plan {
+    voters: BTreeSet<NodeId>,
+    leavers: BTreeSet<NodeId>,
+}
+
+/// Who will vote after a change, and who goes. `removed` names past members.
+fn plan(
+    current: &Membership,
+    removed: &[String],
+    newcomer: Option<&(NodeId, Member)>,
+    leaver: Option<&str>,
+) -> Result<Plan, ApiError> {
+    let new_id = newcomer.map(|(id, _)| *id);
+    let others = || current.members.iter().filter(|(id, _)| Some(**id) != new_id);
+    let leavers: BTreeSet<_> =
+        others().filter(|(_, member)| Some(&*member.name) == leaver).map(|(id, _)| *id).collect();
+    if let Some(name) = leaver.filter(|_| leavers.is_empty())
+        && !removed.iter().any(|gone| gone == name)
+        && !current.members.values().any(|member| member.name == name)
+    {
+        return Err(no_such_member(name));
+    }
+    if let Some((id, new)) = newcomer {
+        let clashes = |old: &Member| old.name == new.name || old.peer_url == new.peer_url;
+        if let Some((_, old)) = others().find(|(id, old)| !leavers.contains(id) && clashes(old)) {
+            return Err(conflict(format!(
+                "the member {} has this node's name or peer address, and another identity. If this \
+                 node takes its place, run `flakelease member replace {} {}`",
+                old.name, old.name, new.url
+            )));
+        }
+        let room = if leavers.is_empty() { MAX_MEMBERS - 1 } else { MAX_MEMBERS };
+        if !current.members.contains_key(id) && current.members.len() >= room {
+            return Err(conflict("the cluster has its largest number of members: remove one"));
+        }
+    }
+    let staying = current.voters.last().into_iter().flatten().filter(|id| !leavers.contains(id));
+    Ok(Plan { voters: staying.copied().chain(new_id).collect(), leavers })
+}
+
+fn require_quorum(voters: &BTreeSet<NodeId>, up: &BTreeSet<NodeId>) -> Result<(), ApiError> {
+    let (all, up) = (voters.len(), voters.intersection(up).count());
+    if up > all / 2 {
+        return Ok(());
+    }
+    Err(conflict(format!(
+        "this would lose the quorum: {up} of the {all} voters left would be up. Bring a member \
+         back, or remove or replace a dead one first"
+    )))
+}
+
+fn no_such_member(name: &str) -> ApiError {
+    let message = format!("there is no member {name:?}: see `flakelease status`");
+    ApiError::new(ErrorCode::NotFound, message)
+}

@@ -1,0 +1,200 @@
+//! What a node can do for a client, whichever node leads.
+//!
+//! A write goes through `proposer` to the leader's log. A read asks the leader how far the log is
+//! committed, waits until this node has applied that much, and looks at its own table.
+
+mod founding;
+mod inbox;
+mod leader;
+mod membership;
+mod proposer;
+mod status;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flakelease_common::WallTime;
+use flakelease_common::net::client::CallError;
+use flakelease_common::protocol::{ApiError, ErrorCode};
+use openraft::async_runtime::WatchReceiver;
+use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock, mpsc};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+pub(crate) use self::founding::cluster_id;
+pub(crate) use self::membership::CHANGE_PATIENCE;
+use crate::metrics::Metrics;
+use crate::raft::Raft;
+use crate::raft::message::{Request, Response};
+use crate::raft::peers::{Peer, Peers};
+use crate::storage::folder::Folder;
+use crate::storage::records::{Applied, Member, Membership, NodeId};
+use crate::table::Table;
+
+/// How long a request waits for a quorum. It spans several elections.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(4);
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+/// A deposed leader still answers what its successor commits, so it gets this long to do so.
+const DEPOSED_GRACE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Service {
+    pub(crate) me: Member,
+    pub(crate) raft: Raft,
+    pub(crate) folder: Arc<Folder>,
+    pub(crate) metrics: Metrics,
+    state: Arc<RwLock<Applied>>,
+    peers: Arc<Peers>,
+    writes: mpsc::UnboundedSender<proposer::Write>,
+    /// Held for the length of a change of members.
+    changing: Mutex<()>,
+}
+
+/// Why the leader gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Miss {
+    /// The request certainly had no effect.
+    NotTaken,
+    /// It may yet take effect.
+    Unknown,
+}
+
+impl Service {
+    /// Also gives the task that must run for writes to be committed.
+    pub(crate) fn new(
+        me: Member,
+        raft: Raft,
+        state: Arc<RwLock<Applied>>,
+        peers: Arc<Peers>,
+        folder: Arc<Folder>,
+        metrics: Metrics,
+    ) -> (Arc<Self>, impl Future<Output = ()> + Send) {
+        // Bounded by the limits on connections and on requests in flight.
+        let (writes, queue) = mpsc::unbounded_channel();
+        let changing = Mutex::default();
+        let service = Arc::new(Self { me, raft, folder, metrics, state, peers, writes, changing });
+        (service.clone(), proposer::run(service, queue))
+    }
+
+    /// The table with every change acknowledged before this call, and the cluster's time.
+    pub(crate) async fn read(
+        &self,
+    ) -> Result<(OwnedRwLockReadGuard<Applied, Table>, WallTime), ApiError> {
+        let now = self.catch_up(PATIENCE).await?;
+        let table = self.local_table().await;
+        table.limits()?;
+        Ok((table, now))
+    }
+
+    /// The table as far as this node has applied the log. No entry is applied while it is held.
+    pub(crate) async fn local_table(&self) -> OwnedRwLockReadGuard<Applied, Table> {
+        OwnedRwLockReadGuard::map(self.state.clone().read_owned().await, |state| &state.table)
+    }
+
+    async fn catch_up(&self, patience: Duration) -> Result<WallTime, ApiError> {
+        self.require_cluster()?;
+        let deadline = Instant::now() + patience;
+        while Instant::now() < deadline {
+            if let Ok(Response::ReadIndex { index, now }) =
+                self.ask_leader(Request::ReadIndex, deadline).await
+            {
+                let wait = self.raft.wait(Some(deadline - Instant::now()));
+                let applied = wait.applied_index_at_least(Some(index), "read").await;
+                return applied.map(|_| now).map_err(|_| unavailable("this node is catching up"));
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        Err(no_quorum())
+    }
+
+    /// Whether this node is a member that could answer a read now.
+    pub(crate) async fn ready(&self) -> Result<(), ApiError> {
+        self.catch_up(Duration::from_secs(1)).await?;
+        self.state.read().await.table.limits()?;
+        let is_member = self.membership().members.contains_key(&self.peers.me);
+        is_member.then_some(()).ok_or_else(|| unavailable("this node has been removed"))
+    }
+
+    fn require_cluster(&self) -> Result<(), ApiError> {
+        self.folder.cluster().map(drop).ok_or_else(|| {
+            unavailable(format!(
+                "node {} belongs to no cluster: run `flakelease cluster init` for a new one, or \
+                 `flakelease status` on another node to see how to add it",
+                self.me.name
+            ))
+        })
+    }
+
+    /// Has the leader, which may be this node, serve one request. A leader that is cut off or
+    /// paused would never answer, so the wait ends when another takes its place.
+    async fn ask_leader(&self, request: Request, deadline: Instant) -> Result<Response, Miss> {
+        let (leader, member) = self.leader().ok_or(Miss::NotTaken)?;
+        let answer = async {
+            if leader == self.peers.me {
+                return self.lead(request).await;
+            }
+            let patience = deadline - Instant::now();
+            match self.peers.call(&Peer::new(leader, &member), request, patience).await {
+                Ok(Response::NotLeader) | Err(CallError::NotSent(_)) => Err(Miss::NotTaken),
+                Ok(response) => Ok(response),
+                Err(_) => Err(Miss::Unknown),
+            }
+        };
+        let deposed = async {
+            self.successor_of(leader).await;
+            sleep(DEPOSED_GRACE).await;
+        };
+        tokio::select! {
+            answer = timeout_at(deadline, answer) => answer.unwrap_or(Err(Miss::Unknown)),
+            () = deposed => Err(Miss::Unknown),
+        }
+    }
+
+    /// Ends when another node than `leader` is known to lead, or Raft has stopped.
+    async fn successor_of(&self, leader: NodeId) {
+        let mut changes = self.raft.server_metrics();
+        while changes.borrow_watched().current_leader.is_none_or(|current| current == leader) {
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// The node that this one last knew to lead. It may be dead.
+    pub(crate) fn leader(&self) -> Option<(NodeId, Member)> {
+        let changes = self.raft.server_metrics();
+        let known = changes.borrow_watched();
+        let leader = known.current_leader?;
+        Some((leader, known.membership_config.get_node(&leader)?.clone()))
+    }
+
+    /// The members by this node's log, which may be ahead of what is committed.
+    fn membership(&self) -> Membership {
+        self.raft.server_metrics().borrow_watched().membership_config.membership().into()
+    }
+
+    fn voters(&self) -> Vec<NodeId> {
+        self.raft.server_metrics().borrow_watched().membership_config.voter_ids().collect()
+    }
+
+    /// Asks Raft to make `successor` the leader, and waits for the outcome.
+    async fn transfer_to(&self, successor: NodeId) -> bool {
+        self.raft.trigger().transfer_leader(successor).await.is_ok()
+            && timeout(Duration::from_secs(2), self.successor_of(self.peers.me)).await.is_ok()
+            && self.leader().is_some_and(|(leader, _)| leader == successor)
+    }
+}
+
+fn unavailable(message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::Unavailable, message).retry_after(Duration::from_millis(200))
+}
+
+fn no_quorum() -> ApiError {
+    unavailable(
+        "no leader with a quorum answered in time, and a change may or may not take effect: try \
+         again, or see `flakelease status`",
+    )
+}
+
+/// Node and cluster IDs are shown in hex, and are strings in JSON, whose readers round.
+pub(crate) fn hex(id: u64) -> String {
+    format!("{id:016x}")
+}

@@ -1,0 +1,80 @@
+//! Gathers writes into batches, and sees each batch through to the leader's log.
+//!
+//! A lone write leaves at once. Under load, those that arrive while earlier batches are being
+//! committed share one log entry, one round trip and one sync.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Miss, PATIENCE, RETRY_PAUSE, Service, no_quorum};
+use crate::raft::message::{Request, Response};
+use crate::table::{Op, Outcome};
+
+const MAX_BATCH: usize = 1024;
+/// One batch can gather its acknowledgements while the next is being written.
+const BATCHES_IN_FLIGHT: usize = 2;
+
+pub(super) struct Write {
+    op: Op,
+    answer: oneshot::Sender<Outcome>,
+}
+
+impl Service {
+    /// Commits `op`, and gives the table's answer.
+    pub(crate) async fn write(&self, op: Op) -> Outcome {
+        op.check()?;
+        self.require_cluster()?;
+        let (label, started) = (op.label(), Instant::now());
+        let (answer, answered) = oneshot::channel();
+        // If the proposer has gone, so has the sender, and the wait below ends at once.
+        let _ = self.writes.send(Write { op, answer });
+        let outcome = timeout(PATIENCE, answered).await.ok().and_then(Result::ok);
+        let outcome = outcome.unwrap_or_else(|| Err(no_quorum()));
+        self.metrics.count(label, &outcome, started.elapsed());
+        outcome
+    }
+
+    /// Goes on until each write has an answer, or its caller has stopped waiting.
+    async fn commit(&self, mut batch: Vec<Write>) {
+        loop {
+            batch.retain(|write| !write.answer.is_closed());
+            if batch.is_empty() {
+                return;
+            }
+            let ops = batch.iter().map(|write| write.op.clone()).collect();
+            match self.ask_leader(Request::Propose(ops), Instant::now() + PATIENCE).await {
+                Ok(Response::Outcomes(outcomes)) => {
+                    for (write, outcome) in batch.into_iter().zip(outcomes) {
+                        let _ = write.answer.send(outcome.map_err(|refusal| refusal.0));
+                    }
+                    return;
+                }
+                Err(Miss::NotTaken) => {}
+                // A second try of these gives the same answer whether or not the first took
+                // effect. The rest are dropped, which their callers report as `unavailable`.
+                _ => {
+                    batch.retain(|write| matches!(write.op, Op::Acquire { .. } | Op::Renew { .. }))
+                }
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+pub(super) async fn run(service: Arc<Service>, mut queue: mpsc::UnboundedReceiver<Write>) {
+    let mut in_flight = JoinSet::new();
+    loop {
+        if in_flight.len() >= BATCHES_IN_FLIGHT {
+            in_flight.join_next().await;
+        }
+        let mut batch = Vec::new();
+        if queue.recv_many(&mut batch, MAX_BATCH).await == 0 {
+            return;
+        }
+        let service = service.clone();
+        in_flight.spawn(async move { service.commit(batch).await });
+    }
+}

@@ -1,0 +1,205 @@
+//! The cluster's health. Each member is asked directly, so that this works with no leader.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use flakelease_common::{WallTime, format_duration};
+use futures_util::future::join_all;
+use openraft::Instant as _;
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::InstantOf;
+
+use super::{Service, hex};
+use crate::api::{MemberRole, MemberState, MemberStatus, Status};
+use crate::metrics::Gauges;
+use crate::raft::Types;
+use crate::raft::message::Report;
+use crate::raft::peers::Peer;
+use crate::storage::records::{Member, Membership, NodeId};
+
+impl Service {
+    pub(super) fn report(&self) -> Report {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        // A leader that is cut off still calls itself one.
+        let has_quorum = metrics.last_quorum_acked.is_some_and(|at| self.is_recent(*at))
+            || metrics.membership_config.voter_ids().eq([self.peers.me]);
+        Report {
+            id: self.peers.me,
+            cluster: self.folder.cluster(),
+            member: self.me.clone(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            leads: (metrics.state.is_leader() && has_quorum).then_some(metrics.current_term),
+            applied: metrics.last_applied.map_or(0, |id| id.index),
+        }
+    }
+
+    /// Whether too little time has passed since `at` for another leader to have been elected.
+    pub(super) fn is_recent(&self, at: InstantOf<Types>) -> bool {
+        let config = self.raft.config();
+        let election = config.election_timeout_max + config.election_timeout_min;
+        at.elapsed() < Duration::from_millis(election)
+    }
+
+    /// What answers at each member's address.
+    async fn probe(&self, membership: &Membership) -> BTreeMap<NodeId, Report> {
+        let ask = async |(id, member): (&NodeId, &Member)| match *id == self.peers.me {
+            true => Some((*id, self.report())),
+            false => Some((*id, self.peers.probe(&Peer::new(*id, member)).await.ok()?)),
+        };
+        let asked: Vec<_> = membership.members.iter().map(ask).collect();
+        join_all(asked).await.into_iter().flatten().collect()
+    }
+
+    pub(super) async fn reachable(&self, membership: &Membership) -> BTreeSet<NodeId> {
+        let reports = self.probe(membership).await.into_iter();
+        reports.filter(|(id, report)| report.id == *id).map(|(id, _)| id).collect()
+    }
+
+    pub(crate) async fn status(&self) -> Status {
+        // With no quorum this fails, and what this node knows will have to do.
+        let _ = self.catch_up(Duration::from_millis(500)).await;
+        let membership = self.membership();
+        let reports = self.probe(&membership).await;
+        let voters = self.voters();
+        let now = self.peers.now(&voters).unwrap_or_else(|| self.folder.host.wall());
+
+        let up = |id: &NodeId| reports.get(id).filter(|report| report.id == *id);
+        let all_up = || membership.members.keys().filter_map(up);
+        let leader = all_up().filter(|report| report.leads.is_some()).max_by_key(|r| r.leads);
+        let furthest = all_up().map(|report| report.applied).max().unwrap_or(0);
+        let describe = |(id, member): (&NodeId, &Member)| MemberStatus {
+            name: member.name.clone(),
+            id: hex(*id),
+            url: reports.get(id).map_or(member, |report| &report.member).url.clone(),
+            peer_url: member.peer_url.clone(),
+            role: match leader {
+                Some(leader) if leader.id == *id => MemberRole::Leader,
+                _ if voters.contains(id) => MemberRole::Follower,
+                _ => MemberRole::Learner,
+            },
+            state: match reports.get(id) {
+                Some(report) if report.id == *id => MemberState::Up,
+                Some(_) => MemberState::Wiped,
+                None => MemberState::Unreachable,
+            },
+            lag: up(id).map(|report| furthest - report.applied),
+            clock_offset_ms: up(id).and_then(|_| self.peers.offset(*id, &voters)),
+            version: up(id).map(|report| report.version.clone()),
+        };
+        let mut members: Vec<_> = membership.members.iter().map(describe).collect();
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        let margin = |set: &BTreeSet<NodeId>| {
+            set.iter().filter_map(up).count().checked_sub(set.len() / 2 + 1).map(|n| n as u32)
+        };
+
+        let table = &self.state.read().await.table;
+        let limits = table.limits().ok();
+        let mut status = Status {
+            name: self.me.name.clone(),
+            leader: leader.map(|report| report.member.name.clone()),
+            term: leader.and_then(|report| report.leads),
+            cluster: self.folder.cluster().map(hex),
+            members,
+            survivable_failures: membership.voters.iter().map(margin).min().flatten(),
+            now,
+            max_ttl_ms: limits.map(|limits| limits.max_ttl.as_millis() as u64),
+            max_skew_ms: limits.map(|limits| limits.max_skew.as_millis() as u64),
+            not_before: Some(table.not_before()).filter(|end| *end > now),
+            epoch: table.epoch(),
+            pools: table.pool_use(now),
+            advice: Vec::new(),
+        };
+        status.advice = advice(&status, &self.me.url, membership.voters.len() > 1);
+        status
+    }
+
+    /// What a scrape reports. It calls no other node, so that it is quick when they are down.
+    pub(crate) async fn gauges(&self) -> Gauges {
+        let (report, voters) = (self.report(), self.voters());
+        let now = self.peers.now(&voters).unwrap_or_else(|| self.folder.host.wall());
+        let members = self.membership().members;
+        let heard = self.raft.metrics().borrow_watched().heartbeat.clone().unwrap_or_default();
+        let peer = |(id, member): (NodeId, Member)| {
+            let answers = heard.get(&id).copied().flatten().is_some_and(|at| self.is_recent(*at));
+            (member.name, answers || id == self.peers.me, self.peers.offset(id, &voters))
+        };
+        let table = &self.state.read().await.table;
+        Gauges {
+            leads: report.leads.is_some(),
+            applied: report.applied,
+            voters: voters.len(),
+            members: report
+                .leads
+                .map(|_| members.into_iter().map(peer).collect())
+                .unwrap_or_default(),
+            max_skew: table.limits().ok().map(|limits| limits.max_skew),
+            wait: table.not_before().since(now),
+            pools: table.pool_use(now),
+        }
+    }
+}
+
+fn advice(status: &Status, url: &str, mid_change: bool) -> Vec<String> {
+    let name = &status.name;
+    if status.members.is_empty() {
+        return vec![format!(
+            "{name} belongs to no cluster yet. For a new cluster, run `flakelease cluster init`. \
+             To add it to one, run `flakelease member add {url}` against that cluster, or \
+             `flakelease member replace {name} {url}` if it was a member and has lost its data."
+        )];
+    }
+    let mut advice = Vec::new();
+    if status.survivable_failures.is_none() {
+        advice.push(
+            "There is no quorum. Bring the missing members back; if they are lost for good, stop \
+             the rest and run `flakelease cluster init --restore` on empty nodes."
+                .to_owned(),
+        );
+    } else if status.leader.is_none() {
+        advice.push(format!("{name} sees no leader. If this lasts, check the peer ports."));
+    } else if status.max_ttl_ms.is_none() {
+        advice.push("The cluster is not initialised: run `flakelease cluster init` again.".into());
+    }
+    if mid_change {
+        advice.push("A change of members is unfinished: run that command again.".to_owned());
+    }
+    advice.extend(
+        status.members.iter().filter_map(|member| member_advice(member, status.max_skew_ms)),
+    );
+    advice.extend(status.not_before.map(|end| wait_advice(end, status.now)));
+    let full = status.pools.iter().filter(|pool| pool.free + pool.lapsed == 0);
+    advice.extend(full.map(|pool| format!("Pool {} has no worker left to grant.", pool.name)));
+    advice
+}
+
+fn member_advice(member: &MemberStatus, max_skew_ms: Option<u64>) -> Option<String> {
+    let MemberStatus { name, url, peer_url, .. } = member;
+    let offset = member.clock_offset_ms.unwrap_or(0).unsigned_abs();
+    Some(match member.state {
+        MemberState::Wiped => format!(
+            "{name} has come back without its data, and has no vote. Run `flakelease member \
+             replace {name} {url}`."
+        ),
+        MemberState::Unreachable => format!(
+            "{name} does not answer at {peer_url}. Start it; if its disk is lost, start an empty \
+             node and run `flakelease member replace {name} URL`."
+        ),
+        MemberState::Up if member.role == MemberRole::Learner => {
+            format!("{name} has no vote yet. Run the `member add` or `member replace` again.")
+        }
+        MemberState::Up if offset > max_skew_ms?.max(1000) / 2 => {
+            let offset = format_duration(Duration::from_millis(offset));
+            format!("The clock of {name} is {offset} from the cluster's. Correct it.")
+        }
+        MemberState::Up => return None,
+    })
+}
+
+fn wait_advice(end: WallTime, now: WallTime) -> String {
+    format!(
+        "No lease is granted for another {}, until {end}: agents of an earlier cluster may be \
+         minting until then. Make again any reservation that this cluster does not know of.",
+        format_duration(end.since(now))
+    )
+}

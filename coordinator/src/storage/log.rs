@@ -1,0 +1,152 @@
+//! The Raft log and vote.
+//!
+//! Reads are served from memory, which holds all entries since the last purge. Writes go there at
+//! once, and in the same order to the writer thread, which reports when they are durable. The disk
+//! is read only at start-up, when it must prove that it holds all that was ever acknowledged.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::RangeBounds;
+use std::sync::{Arc, Mutex, mpsc};
+
+use tokio::sync::oneshot;
+
+use super::db::{Contents, Db};
+use super::folder::Folder;
+use super::marker::Marker;
+use super::records::{Entry, Head, Link, LogId, Mark, Vote};
+use super::writer::{Change, Job, Writer};
+use super::{codec, damaged};
+use crate::lock::lock;
+use crate::metrics::Histogram;
+
+#[derive(Debug, Default)]
+struct Log {
+    head: Head,
+    entries: BTreeMap<u64, Entry>,
+}
+
+impl Log {
+    fn last(&self) -> Option<LogId> {
+        self.entries.values().next_back().map(|entry| entry.id).or(self.head.purged)
+    }
+}
+
+/// Reads the log. Clones share it.
+#[derive(Clone, Debug)]
+pub(crate) struct LogReader(Arc<Mutex<Log>>);
+
+impl LogReader {
+    pub(crate) fn head(&self) -> Head {
+        lock(&self.0).head
+    }
+
+    pub(crate) fn last(&self) -> Option<LogId> {
+        lock(&self.0).last()
+    }
+
+    pub(crate) fn entries(&self, range: impl RangeBounds<u64>) -> Vec<Entry> {
+        lock(&self.0).entries.range(range).map(|(_, entry)| entry.clone()).collect()
+    }
+}
+
+/// Writes the log. Dropping it ends the writer thread, once that has finished its jobs.
+#[derive(Debug)]
+pub(crate) struct LogStore {
+    pub(crate) reader: LogReader,
+    jobs: mpsc::Sender<Job>,
+}
+
+impl LogStore {
+    /// `snapshot` is the last entry that the folder's snapshot covers.
+    pub(super) fn open(
+        folder: &Arc<Folder>,
+        snapshot: Option<LogId>,
+        sync_seconds: Histogram,
+    ) -> io::Result<Self> {
+        let (marker, mark) = Marker::open(folder.dir())?;
+        let (db, contents) = Db::open(folder.dir())?;
+        let log = recover(contents, mark)?;
+        if log.head.purged > snapshot {
+            return Err(damaged("the snapshot that stands for the start of the log is missing"));
+        }
+        let (head, last) = (log.head, log.last());
+        let mut writer = Writer { db, marker, head, last, sync_seconds, folder: folder.clone() };
+        writer.truncate_after(last)?;
+        // A killed process leaves writes in the page cache, which Raft is about to count as durable.
+        writer.sync(true)?;
+
+        let (jobs, queue) = mpsc::channel();
+        std::thread::Builder::new().name("raft-log".into()).spawn(move || writer.run(&queue))?;
+        Ok(Self { reader: LogReader(Arc::new(Mutex::new(log))), jobs })
+    }
+
+    /// The entries can be read at once; `done` is called when they are durable.
+    pub(crate) fn append(
+        &self,
+        entries: Vec<Entry>,
+        done: impl FnOnce(io::Result<()>) + Send + 'static,
+    ) -> io::Result<()> {
+        let copies = entries.iter().map(|entry| (entry.id.index, entry.clone()));
+        lock(&self.reader.0).entries.extend(copies);
+        self.jobs.send((Change::Append(entries), Box::new(done))).map_err(|_| stopped())
+    }
+
+    pub(crate) async fn save_vote(&self, vote: Vote) -> io::Result<()> {
+        lock(&self.reader.0).head.vote = Some(vote);
+        self.commit(Change::Vote(vote)).await
+    }
+
+    pub(crate) async fn truncate_after(&self, last: Option<LogId>) -> io::Result<()> {
+        lock(&self.reader.0).entries.split_off(&last.map_or(0, |last| last.index + 1));
+        self.commit(Change::TruncateAfter(last)).await
+    }
+
+    /// Does not wait for the disk: a purge that is lost leaves only a longer log.
+    pub(crate) fn purge(&self, upto: LogId) -> io::Result<()> {
+        let mut log = lock(&self.reader.0);
+        log.head.purged = Some(upto);
+        log.entries = log.entries.split_off(&(upto.index + 1));
+        self.jobs.send((Change::Purge(upto), Box::new(drop))).map_err(|_| stopped())
+    }
+
+    async fn commit(&self, change: Change) -> io::Result<()> {
+        let (done, durable) = oneshot::channel();
+        let done = Box::new(move |result| drop(done.send(result)));
+        self.jobs.send((change, done)).map_err(|_| stopped())?;
+        durable.await.map_err(|_| stopped())?
+    }
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("the log's writer has stopped")
+}
+
+/// The longest unbroken log in `contents`, provided that it reaches `mark`. What lies beyond a
+/// break was being written during a crash, and had not been acknowledged.
+fn recover(contents: Contents, mark: Mark) -> io::Result<Log> {
+    let head: Head = contents.head.as_deref().map(codec::decode).transpose()?.unwrap_or_default();
+    if head.vote < mark.vote {
+        return Err(damaged("the log has lost this node's latest vote"));
+    }
+    let mut log = Log { head, entries: BTreeMap::new() };
+    for (index, bytes) in contents.entries.range(head.purged.map_or(0, |id| id.index + 1)..) {
+        match codec::decode::<Link>(bytes) {
+            Ok(link) if link.previous == log.last() && link.entry.id.index == *index => {
+                log.entries.insert(*index, link.entry);
+            }
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => return Err(error),
+            _ => break,
+        }
+    }
+    let holds = |id: LogId| {
+        Some(id) <= head.purged || log.entries.get(&id.index).is_some_and(|entry| entry.id == id)
+    };
+    match mark.last {
+        Some(last) if !holds(last) => Err(damaged(format!(
+            "the log has lost acknowledged entries up to number {}",
+            last.index
+        ))),
+        _ => Ok(log),
+    }
+}

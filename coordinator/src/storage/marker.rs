@@ -1,0 +1,56 @@
+//! A witness, outside sled, of what sled has made durable.
+//!
+//! sled takes a flipped bit for a torn write, and silently drops everything after it. That could
+//! undo a vote or an acknowledged entry, so the log is checked against this file at each start.
+//!
+//! The mark is overwritten in place, inside one disk sector, after each sync of the log and before
+//! the acknowledgement. It is itself synced only with a vote or a truncation: after a power cut it
+//! may be some seconds behind, which leaves it a true lower bound.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use super::records::Mark;
+use super::{codec, damaged, folder};
+use crate::host::Host;
+
+const FILE: &str = "marker";
+/// A length byte, the record, and zeros. A constant size spares the file system a second write.
+const SIZE: usize = 128;
+
+#[derive(Debug)]
+pub(super) struct Marker(File);
+
+pub(super) fn create(dir: &Path, host: &dyn Host) -> io::Result<()> {
+    folder::replace(&dir.join(FILE), &padded(Mark::default()), host)
+}
+
+impl Marker {
+    pub(super) fn open(dir: &Path) -> io::Result<(Self, Mark)> {
+        let path = dir.join(FILE);
+        if !path.exists() {
+            return Err(damaged("the marker file is missing"));
+        }
+        let bytes = fs::read(&path)?;
+        let record = bytes.split_first().and_then(|(length, rest)| rest.get(..(*length).into()));
+        let mark = codec::decode(record.unwrap_or_default())?;
+        Ok((Self(File::options().write(true).open(path)?), mark))
+    }
+
+    pub(super) fn write(&mut self, mark: Mark) -> io::Result<()> {
+        self.0.rewind()?;
+        self.0.write_all(&padded(mark))
+    }
+
+    pub(super) fn sync(&self, host: &dyn Host) -> io::Result<()> {
+        host.sync(&self.0)
+    }
+}
+
+fn padded(mark: Mark) -> Vec<u8> {
+    let mut bytes = codec::encode(&mark);
+    bytes.insert(0, bytes.len() as u8);
+    bytes.resize(SIZE, 0);
+    bytes
+}

@@ -1,0 +1,127 @@
+//! The stored records of format 1. They are our own types and not openraft's, so that an upgrade
+//! of openraft cannot change what is on users' disks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use flakelease_common::WallTime;
+use serde::{Deserialize, Serialize};
+
+use super::codec::Record;
+use crate::table::{Command, Table};
+
+/// A node's Raft identity: random, and drawn when its data folder is empty.
+pub(crate) type NodeId = u64;
+pub(crate) type ClusterId = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) node: NodeId,
+    pub(crate) name: String,
+    /// Set once, by `cluster init` or `member add`.
+    pub(crate) cluster: Option<ClusterId>,
+    /// A leader has found entries missing that this node had acknowledged.
+    pub(crate) rolled_back: bool,
+}
+
+/// The fields are in the order in which Raft ranks log IDs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct LogId {
+    pub(crate) term: u64,
+    pub(crate) leader: NodeId,
+    pub(crate) index: u64,
+}
+
+/// The fields are in the order in which Raft ranks votes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Vote {
+    pub(crate) term: u64,
+    pub(crate) leader: NodeId,
+    pub(crate) committed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) url: String,
+    pub(crate) peer_url: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Membership {
+    /// One set, or the old and the new one during a change.
+    pub(crate) voters: Vec<BTreeSet<NodeId>>,
+    /// Voters and learners.
+    pub(crate) members: BTreeMap<NodeId, Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) id: LogId,
+    pub(crate) payload: Payload,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Payload {
+    Blank,
+    Commands(Arc<[Command]>),
+    Membership(Membership),
+}
+
+/// An entry as the log stores it. A log ID names one entry for good, so a chain of them shows
+/// that no entry in the middle has gone back to an overwritten one.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub(crate) previous: Option<LogId>,
+    pub(crate) entry: Entry,
+}
+
+/// All that the log store keeps beside the entries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub(crate) vote: Option<Vote>,
+    /// Entries up to this one have been given up for a snapshot.
+    pub(crate) purged: Option<LogId>,
+}
+
+/// A lower bound of what the log store has made durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) vote: Option<Vote>,
+    pub(crate) last: Option<LogId>,
+}
+
+/// The state machine, and the contents of a snapshot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub(crate) last: Option<LogId>,
+    pub(crate) membership_at: Option<LogId>,
+    pub(crate) membership: Membership,
+    /// The names of the members removed last, to tell a repeated removal from a typing error.
+    pub(crate) removed: Vec<String>,
+    pub(crate) table: Table,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Backup {
+    pub(crate) taken_at: WallTime,
+    pub(crate) table: Table,
+}
+
+macro_rules! records {
+    ($($record:ty => $kind:literal, $name:literal;)*) => {$(
+        impl Record for $record {
+            const KIND: u8 = $kind;
+            const NAME: &str = $name;
+        }
+    )*};
+}
+
+records! {
+    Identity => b'I', "identity file";
+    Link => b'E', "log entry";
+    Head => b'H', "vote record";
+    Mark => b'M', "marker file";
+    Applied => b'S', "snapshot";
+    Backup => b'B', "backup";
+}

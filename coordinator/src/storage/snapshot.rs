@@ -1,0 +1,63 @@
+//! The latest snapshot, in a file of its own: sled never syncs a value of this size.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use super::folder::{self, Folder};
+use super::records::{Applied, LogId, Membership};
+use crate::lock::lock;
+
+pub(super) const FILE: &str = "snapshot";
+
+/// The point of the log that a snapshot stands for.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Position {
+    pub(crate) last: Option<LogId>,
+    pub(crate) membership_at: Option<LogId>,
+    pub(crate) membership: Membership,
+}
+
+impl From<&Applied> for Position {
+    fn from(applied: &Applied) -> Self {
+        let Applied { last, membership_at, .. } = *applied;
+        Self { last, membership_at, membership: applied.membership.clone() }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SnapshotFile {
+    folder: Arc<Folder>,
+    /// Of the file. The lock is held across each read and write.
+    position: Mutex<Option<Position>>,
+}
+
+impl SnapshotFile {
+    /// Also gives the snapshot's contents, or an empty state if there is none.
+    pub(super) fn open(folder: Arc<Folder>) -> io::Result<(Self, Applied)> {
+        let applied = folder::read::<Applied>(&folder.dir().join(FILE))?;
+        let position = Mutex::new(applied.as_ref().map(Position::from));
+        Ok((Self { folder, position }, applied.unwrap_or_default()))
+    }
+
+    /// Keeps the later one if two race: one built here, and one sent by the leader.
+    pub(crate) fn save(&self, position: &Position, encoded: &[u8]) -> io::Result<()> {
+        let mut stored = lock(&self.position);
+        if stored.as_ref().is_none_or(|stored| stored.last <= position.last) {
+            self.folder.replace(FILE, encoded)?;
+            *stored = Some(position.clone());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn load(&self) -> io::Result<Option<(Position, Vec<u8>)>> {
+        let stored = lock(&self.position);
+        let Some(position) = stored.clone() else { return Ok(None) };
+        // Checked here, so that a disk that has rotted stops this node and not the receiver.
+        let read = || {
+            let encoded = std::fs::read(self.folder.dir().join(FILE))?;
+            super::codec::body::<Applied>(&encoded)?;
+            Ok(encoded)
+        };
+        Ok(Some((position, read().map_err(|error| self.folder.fail(error))?)))
+    }
+}
