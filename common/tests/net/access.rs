@@ -91,8 +91,10 @@ fn a_page_from_another_site_is_refused_and_a_link_is_not() {
 #[test]
 fn an_open_loopback_server_answers_to_no_name_that_dns_could_rebind() {
     let admits = |access: &Access, host| access.check_origin(&request("GET", &[("host", host)]));
-    let open = Access::new(None, true);
-    for host in ["localhost", "LOCALHOST.:1", "a.localhost:1", "127.0.0.2:1", "[::1]:1"] {
+    let open = Access::new(None, true).also_named(Some("n1.test"));
+    for host in
+        ["n1.test:1", "localhost", "LOCALHOST.:1", "a.localhost:1", "127.0.0.2:1", "[::1]:1"]
+    {
         assert_eq!(admits(&open, host), Ok(()), "{host}");
     }
     for host in ["example.com:7400", "localhost.example.com", "127.0.0.1.example.com", "xlocalhost"]

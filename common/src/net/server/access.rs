@@ -25,13 +25,20 @@ static FETCH_DEST: HeaderName = HeaderName::from_static("sec-fetch-dest");
 pub struct Access {
     tokens: Option<Tokens>,
     local_names_only: bool,
+    own_name: Option<String>,
 }
 
 impl Access {
     /// With no `tokens`, everybody has every role. Set `loopback_only` for a listener on loopback
     /// with no TLS: if it has no tokens either, `Host` must be `localhost` or an IP address.
     pub fn new(tokens: Option<Tokens>, loopback_only: bool) -> Self {
-        Self { local_names_only: loopback_only && tokens.is_none(), tokens }
+        Self { local_names_only: loopback_only && tokens.is_none(), tokens, own_name: None }
+    }
+
+    /// Also admits `name` as the `Host` of a loopback listener, such as the one it advertises.
+    #[must_use]
+    pub fn also_named(self, name: Option<&str>) -> Self {
+        Self { own_name: name.map(str::to_owned), ..self }
     }
 
     /// Admits a request that no foreign web page sent, and whose token has one of the `allowed`
@@ -61,13 +68,25 @@ impl Access {
     pub fn check_origin(&self, request: &Parts) -> Result<(), ApiError> {
         let message = if is_cross_site(request) {
             "a web page on another site sent this request; call from a program instead"
-        } else if self.local_names_only && !text(&request.headers, &HOST).is_none_or(is_local) {
+        } else if self.local_names_only
+            && !text(&request.headers, &HOST).is_none_or(|h| self.is_own(h))
+        {
             "a loopback server with no tokens answers only to localhost or an IP address; \
              use one of those, or give the server tokens"
         } else {
             return Ok(());
         };
         Err(ApiError::new(ErrorCode::Forbidden, message))
+    }
+
+    /// Whether `host` is one that no stranger's DNS server has a say in.
+    fn is_own(&self, host: &str) -> bool {
+        let name = host.split_once(':').map_or(host, |(name, _port)| name);
+        let last_label = || name.trim_end_matches('.').rsplit('.').next().unwrap_or(name);
+        name.parse::<Ipv4Addr>().is_ok()
+            || name.starts_with('[')
+            || last_label().eq_ignore_ascii_case("localhost")
+            || self.own_name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 }
 
@@ -107,15 +126,6 @@ fn is_cross_site(request: &Parts) -> bool {
             !sides.is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to))
         }),
     }
-}
-
-/// Whether `host` is one that no DNS server has a say in.
-fn is_local(host: &str) -> bool {
-    let name = host.split_once(':').map_or(host, |(name, _port)| name);
-    let last_label = || name.trim_end_matches('.').rsplit('.').next().unwrap_or(name);
-    name.parse::<Ipv4Addr>().is_ok()
-        || name.starts_with('[')
-        || last_label().eq_ignore_ascii_case("localhost")
 }
 
 fn token_of(request: &Parts) -> Option<Cow<'_, [u8]>> {
