@@ -1,2 +1,185 @@
-//! The chaos suite.
-fn main() {}
+//! Tries to make flakelease mint an ID twice. `docs/chaos.md` is its manual.
+
+mod check;
+mod cluster;
+mod fault;
+mod history;
+mod ids;
+mod network;
+mod os;
+mod outcome;
+mod plan;
+mod report;
+mod sabotage;
+mod sim;
+mod skew;
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser};
+use flakelease_common::{WallTime, format_duration, parse_duration};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::outcome::{Outcome, grouped};
+use crate::sabotage::{Rules, SABOTAGES, Sabotage};
+
+/// The pool that every run mints from.
+const POOL: &str = "chaos";
+/// Its layout's origin: far enough back for a clock that is a year behind.
+const ORIGIN: WallTime = WallTime::from_unix_ms(1_600_000_000_000);
+
+/// Runs flakelease under faults, and checks every ID that it mints.
+///
+/// Exits with 0 for pass, 1 for fail, 2 for bad usage, and 3 for inconclusive.
+#[derive(Parser)]
+#[command(version, after_help = "Example: flakelease-chaos cluster --nodes 3 --duration 30s")]
+enum Cli {
+    /// Runs the shipped lease logic over a simulated log, network and clocks.
+    #[command(after_help = "Example: flakelease-chaos sim --seeds 2000")]
+    Sim {
+        /// How many seeds to run, counting up from --seed.
+        #[arg(long, env = "FLAKELEASE_SEEDS", default_value_t = 2000)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        seeds: u64,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Runs real coordinators and agents as processes, with a proxy on every link.
+    #[command(after_help = "Example: flakelease-chaos cluster --nodes 5 --report chaos.html")]
+    Cluster {
+        /// How many coordinators.
+        #[arg(long, env = "FLAKELEASE_NODES", default_value_t = 3)]
+        #[arg(value_parser = PossibleValuesParser::new(["3", "5"]).try_map(|n| n.parse::<u8>()))]
+        nodes: u8,
+        /// How long the faults go on. A run that has shown nothing yet takes up to 90s more.
+        #[arg(long, env = "FLAKELEASE_DURATION", default_value = "1m")]
+        #[arg(value_parser = parse_duration)]
+        duration: Duration,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Lists the names that --sabotage takes.
+    #[command(after_help = "Example: flakelease-chaos sabotages")]
+    Sabotages,
+    /// One process of a cluster run.
+    #[command(hide = true)]
+    Child,
+}
+
+#[derive(Args)]
+struct Common {
+    /// Chooses the settings and the faults.
+    #[arg(long, env = "FLAKELEASE_SEED", default_value_t = 1)]
+    seed: u64,
+    /// Removes a safeguard, to show that the checker notices.
+    #[arg(long, env = "FLAKELEASE_SABOTAGE", value_name = "NAME", value_parser = Sabotage::named)]
+    sabotage: Option<&'static Sabotage>,
+    /// Writes a page with the verdict and a timeline.
+    #[arg(long, env = "FLAKELEASE_REPORT", value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Prints the verdict as JSON.
+    #[arg(long, env = "FLAKELEASE_JSON", value_parser = clap::builder::FalseyValueParser::new())]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse() {
+        Cli::Sim { seeds, common } => common.judge(|| Ok(simulate(seeds, &common))),
+        Cli::Cluster { nodes, duration, common } => {
+            common.judge(|| run_cluster(nodes, duration, &common))
+        }
+        Cli::Child => cluster::child::main().map(|()| ExitCode::SUCCESS),
+        Cli::Sabotages => {
+            let names: String = SABOTAGES.iter().map(|s| format!("{}\n", s.name)).collect();
+            print(&names).map(|()| ExitCode::SUCCESS)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+impl Common {
+    fn judge(&self, run: impl FnOnce() -> Result<Outcome>) -> Result<ExitCode> {
+        // Made first, so that a wrong path does not cost a long run its report.
+        let create = |path: &PathBuf| {
+            File::create(path).with_context(|| format!("cannot write {}", path.display()))
+        };
+        let report = self.report.as_ref().map(create).transpose()?;
+        let outcome = run()?;
+        print(&if self.json { format!("{:#}\n", outcome.json()) } else { outcome.text() })?;
+        if let Some(mut file) = report {
+            let page = report::render(&outcome)?;
+            file.write_all(page.as_bytes()).context("cannot write the report")?;
+        }
+        Ok(outcome.exit_code())
+    }
+
+    fn replay(&self, words: &str, seed: u64) -> String {
+        let sabotage = self.sabotage.map(|sabotage| format!(" --sabotage {}", sabotage.name));
+        format!("flakelease-chaos {words} --seed {seed}{}", sabotage.unwrap_or_default())
+    }
+}
+
+fn simulate(seeds: u64, common: &Common) -> Outcome {
+    let (started, rules) = (Instant::now(), Rules(common.sabotage));
+    let bar = progress_bar(seeds, "{human_pos}/{human_len} seeds, {eta} left");
+    let series =
+        sim::run(common.seed..=common.seed.saturating_add(seeds - 1), rules, || bar.inc(1));
+    bar.finish_and_clear();
+    let shown = series.failed.unwrap_or(common.seed);
+    let plural = if series.seeds == 1 { "" } else { "s" };
+    Outcome {
+        subject: format!("{} simulated seed{plural}", grouped(series.seeds)),
+        findings: series.findings,
+        history: sim::simulate(shown, rules),
+        replay: common.replay("sim --seeds 1", shown),
+        took: started.elapsed(),
+        peak_memory: os::peak_memory(),
+    }
+}
+
+fn run_cluster(nodes: u8, duration: Duration, common: &Common) -> Result<Outcome> {
+    let (started, rules) = (Instant::now(), Rules(common.sabotage));
+    let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
+    let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
+    let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
+    let settings = cluster::Settings { nodes, duration, seed: common.seed, rules };
+    let history = cluster::run(settings, dir.path(), &bar)?;
+    bar.set_message("checking");
+    let findings = check::check(&history);
+    bar.finish_and_clear();
+    if !findings.breaches.is_empty() && common.sabotage.is_none() {
+        eprintln!("The logs and the data folders are kept in {}", dir.keep().display());
+    }
+    let duration = format_duration(duration).replace(' ', "");
+    Ok(Outcome {
+        subject: format!("{nodes} nodes and {} agents", cluster::AGENTS),
+        findings,
+        history,
+        replay: common
+            .replay(&format!("cluster --nodes {nodes} --duration {duration}"), common.seed),
+        took: started.elapsed(),
+        peak_memory: os::peak_memory(),
+    })
+}
+
+/// It is drawn only on a terminal.
+fn progress_bar(length: u64, caption: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{bar:30}} {caption}"));
+    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot print"),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,157 @@
+//! A service that embeds the real agent, mints from several threads, and restarts it often.
+//!
+//! An ID is used once it has been written to the supervisor, so a kill loses none that was used.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelease_agent::simulation::with_safeguards;
+use flakelease_agent::{Agent, MintError};
+use flakelease_common::Id;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::child::{Machine, READINGS};
+use super::wire::Report;
+use super::{PACE, lock};
+use crate::POOL;
+use crate::history::{Activity, AgentId, Moment};
+use crate::ids::Source;
+use crate::plan::Rng;
+use crate::sabotage::Rules;
+use crate::skew::Skew;
+
+const THREADS: u8 = 3;
+/// So many fit in one write to a pipe, which a kill cannot cut short.
+const BATCH: usize = 480;
+const IDLE: Duration = Duration::from_millis(20);
+
+struct Life<'a> {
+    machine: &'a Machine,
+    id: AgentId,
+    agent: Agent<Rules>,
+    /// When the latest mint that succeeded began; 0 before the first.
+    minted: AtomicU64,
+    activity: Mutex<Activity>,
+    over: AtomicBool,
+}
+
+pub(super) fn run(
+    machine: &Machine,
+    mut rng: Rng,
+    first: AgentId,
+    mut endpoints: Vec<String>,
+) -> Result<()> {
+    for id in (first.life..).map(|life| AgentId { life, ..first }) {
+        machine.report(&Report::Activity(machine.stopwatch.now(), id, Activity::Waiting));
+        machine.conditions().standing = Skew::standing(PACE.max_skew * 2 / 5, &mut rng);
+        endpoints.shuffle(&mut rng);
+        let builder = Agent::builder(&endpoints)
+            .pool(POOL)
+            .holder(id.to_string())
+            .workers(if rng.random_ratio(1, 4) { 2 } else { 1 })
+            .ttl(PACE.ttl)
+            .clock(machine.clone());
+        let life = &Life {
+            machine,
+            id,
+            agent: with_safeguards(builder, machine.rules).connect_lazy()?,
+            minted: AtomicU64::new(0),
+            activity: Mutex::new(Activity::Waiting),
+            over: AtomicBool::new(false),
+        };
+        let was_last = thread::scope(|scope| {
+            for thread in 0..THREADS {
+                let rng = Rng::seed_from_u64(rng.random());
+                scope.spawn(move || life.keep_minting(thread, rng));
+            }
+            let was_last = life.stay(PACE.ttl.mul_f64(rng.random_range(0.2..3.0)));
+            // The threads go on through the shutdown, as a careless service's would.
+            life.agent.shutdown_blocking();
+            life.over.store(true, Relaxed);
+            was_last
+        });
+        life.show(Activity::Gone);
+        if was_last {
+            break;
+        }
+    }
+    machine.report(&Report::Resumed);
+    Ok(())
+}
+
+impl Life<'_> {
+    /// Waits until the agent has minted for `span`, or else has minted after the healing, which
+    /// it then tells.
+    fn stay(&self, span: Duration) -> bool {
+        let minted = || Moment(self.minted.load(Relaxed));
+        let mut leaves = None;
+        let settled = loop {
+            if let Some(settled) = self.machine.conditions().settled {
+                break settled;
+            }
+            if minted().0 > 0
+                && self.machine.stopwatch.now() > *leaves.get_or_insert(minted() + span)
+            {
+                return false;
+            }
+            thread::sleep(IDLE);
+        };
+        self.machine.report(&Report::Staying(self.id));
+        while minted() <= settled {
+            thread::sleep(IDLE);
+        }
+        true
+    }
+
+    fn keep_minting(&self, thread: u8, mut rng: Rng) {
+        let (stopwatch, mut buffer) = (self.machine.stopwatch, [Id::default(); BATCH]);
+        while !self.over.load(Relaxed) {
+            let ids = &mut buffer[..rng.random_range(1..=BATCH)];
+            READINGS.set(None);
+            let started = stopwatch.now();
+            let minted = self.mint(thread, ids);
+            let finished = stopwatch.now();
+            match minted {
+                Ok(count) => {
+                    let clock = READINGS.get().unwrap_or_default();
+                    let source = Source { agent: self.id, thread, started, finished, clock };
+                    let ids = ids[..count].iter().map(|id| u64::from(*id)).collect();
+                    self.machine.report(&Report::Minted(source, ids));
+                    self.minted.fetch_max(started.0, Relaxed);
+                    self.show(Activity::Minting);
+                }
+                Err(error) => {
+                    if let Some(activity) = Activity::after(error) {
+                        self.show(activity);
+                        thread::sleep(IDLE);
+                    }
+                }
+            }
+            thread::sleep(Duration::from_micros(rng.random_range(0..5000)));
+        }
+    }
+
+    /// Each thread has its own way to ask.
+    fn mint(&self, thread: u8, ids: &mut [Id]) -> Result<usize, MintError> {
+        match thread {
+            0 => self.agent.fill(ids).map(|()| ids.len()),
+            1 => self.agent.try_fill(ids).map(|(count, _)| count),
+            _ => {
+                ids[0] = self.agent.next_id()?;
+                let more = ids[1..].iter_mut().take(31);
+                Ok(1 + more.map_while(|id| self.agent.next_id().map(|new| *id = new).ok()).count())
+            }
+        }
+    }
+
+    fn show(&self, activity: Activity) {
+        if std::mem::replace(&mut *lock(&self.activity), activity) != activity {
+            self.machine.report(&Report::Activity(self.machine.stopwatch.now(), self.id, activity));
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The engine of real processes: coordinators with Raft, storage and HTTP, and agents with
+//! threads. Each is this same binary, started again as a [`child`].
+
+mod agent;
+pub(crate) mod child;
+mod faults;
+mod node;
+mod operator;
+mod process;
+mod proxy;
+mod rig;
+mod state;
+mod wire;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelease_common::Layout;
+use flakelease_coordinator::Origin;
+use indicatif::ProgressBar;
+use tokio::time::{Instant, sleep};
+
+use self::rig::Rig;
+use self::state::Shared;
+use self::wire::Order;
+use crate::check::{Findings, check, tally_faults};
+use crate::history::{Healing, History};
+use crate::network::Party;
+use crate::outcome::grouped;
+use crate::plan::{Pace, Plan};
+use crate::sabotage::Rules;
+
+pub(crate) const AGENTS: u8 = 8;
+/// Four workers, each with 256 IDs a millisecond.
+const FIELDS: &str = "time:41,worker:2,sequence:8";
+const PACE: Pace = Pace { ttl: Duration::from_secs(1), max_skew: Duration::from_millis(500) };
+/// How much longer than asked a run may go on, if it has shown nothing yet.
+const OVERTIME: Duration = Duration::from_secs(90);
+/// How long a cluster with no faults may take over anything, on however busy a machine.
+const PATIENCE: Duration = Duration::from_secs(90);
+const GLANCE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub nodes: u8,
+    pub duration: Duration,
+    pub seed: u64,
+    pub rules: Rules,
+}
+
+/// Runs a cluster in `dir`. Ctrl-C ends the run with no healing, and gives what there is.
+pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
+    let layout = Layout::new(FIELDS, None, Some(crate::ORIGIN))?;
+    let shared = Arc::new(Shared::new(History { layout, ..History::default() }, settings.seed));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let rig = Rig::new(settings.nodes, settings.rules, dir, &shared).await?;
+        tokio::select! {
+            result = campaign(&rig, settings) => {
+                result.unwrap_or_else(|error| rig.break_down(format!("{error:#}")));
+            }
+            () = rig.keep_validating() => {}
+            () = show_progress(&shared, bar) => {}
+            Ok(()) = tokio::signal::ctrl_c() => shared.state().history.healing = None,
+        }
+        rig.notice_exits();
+        anyhow::Ok(())
+    })?;
+    drop(runtime);
+    let history = std::mem::take(&mut shared.state().history);
+    Ok(History { ended: shared.stopwatch.now(), ..history })
+}
+
+async fn campaign(rig: &Rig, Settings { duration, seed, rules, .. }: Settings) -> Result<()> {
+    rig.found(Origin::FirstBoot).await?;
+    let agents: Vec<_> = (0..AGENTS).map(Party::Agent).collect();
+    agents.iter().try_for_each(|agent| rig.start(*agent))?;
+    wait_until(|| rig.shared.state().history.bursts.count() > 0).await;
+
+    let (mut plan, started, mut shown) = (Plan::new(seed, PACE), Instant::now(), false);
+    while !duration.is_zero() {
+        rig.play(plan.next_round()).await?;
+        let overtime = started.elapsed().checked_sub(duration);
+        let history = &rig.shared.state().history;
+        if !history.breakdowns.is_empty() || overtime > Some(OVERTIME) {
+            break;
+        }
+        // A check holds up the proxies, so it is not repeated once it has found what it looks for.
+        shown = shown
+            || match rules.0 {
+                None => check(history).handovers > 0,
+                Some(_) => overtime.is_some() && rules.is_settled_by(&check(history)),
+            };
+        let faults = Findings { faults: tally_faults(history), ..Findings::default() };
+        match (overtime, faults.unfired().next()) {
+            (Some(_), None) if shown => break,
+            (Some(_), Some(_)) => plan.repeat(faults.unfired()),
+            _ => {}
+        }
+    }
+
+    let at = rig.shared.stopwatch.now();
+    let settled = at + PACE.ttl;
+    rig.shared.state().history.healing = Some(Healing { at, settled, survivors: Vec::new() });
+    agents.iter().for_each(|agent| rig.excuse(*agent));
+    rig.order(&agents, Order::Heal(settled));
+    wait_until(|| rig.shared.state().resumed == AGENTS).await;
+    let heard = rig.shared.state().history.healing.as_ref().map_or(0, |h| h.survivors.len());
+    anyhow::ensure!(heard == agents.len(), "an agent hangs in its shutdown");
+    Ok(())
+}
+
+/// Gives up in the end: what is still missing then is for the checker to find.
+async fn wait_until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() && started.elapsed() < PATIENCE {
+        sleep(GLANCE).await;
+    }
+}
+
+async fn show_progress(shared: &Shared, bar: &ProgressBar) {
+    loop {
+        sleep(5 * GLANCE).await;
+        let history = &shared.state().history;
+        let doing = match (&history.healing, history.faults.last()) {
+            (Some(_), _) => "healed".to_owned(),
+            (None, Some(fault)) => fault.kind.to_string(),
+            (None, None) => "starting".to_owned(),
+        };
+        let (ids, faults) = (grouped(history.bursts.count()), history.faults.len());
+        bar.set_message(format!("{ids} IDs, {faults} faults, {doing}"));
+        bar.set_position(shared.stopwatch.now().elapsed().as_secs());
+    }
+}
+
+/// A panic is reported where it happens, and what it guarded is still worth reading.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,105 @@
+//! A real coordinator, on a clock and a disk that can go wrong.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use flakelease_common::net::client::{Credentials, Endpoint, HttpClient, Method, send};
+use flakelease_common::{Clock, MonoTime, WallTime};
+use flakelease_coordinator::simulation::{Command, Host, Outcome, Table};
+use flakelease_coordinator::{Node, NodeConfig};
+use rand::RngExt;
+
+use super::child::Machine;
+use super::wire::Report;
+use super::{GLANCE, PACE, PATIENCE, lock};
+use crate::fault::Disk;
+use crate::history::digest;
+use crate::plan::Rng;
+use crate::skew::Skew;
+
+#[derive(Debug)]
+struct FaultyHost {
+    machine: Machine,
+    /// Of the last command applied: its entry's index, and below that its place in the entry.
+    position: Mutex<u64>,
+}
+
+pub(super) fn run(
+    machine: Machine,
+    mut rng: Rng,
+    name: String,
+    data_dir: PathBuf,
+    urls: [String; 2],
+) -> Result<()> {
+    machine.conditions().standing = Skew::standing(PACE.max_skew / 4, &mut rng);
+    let mut config = NodeConfig::new(data_dir);
+    config.name = Some(name);
+    [config.listen, config.peer_listen] = ["127.0.0.1:0"; 2].map(String::from);
+    [config.advertise, config.peer_advertise] = urls.map(Some);
+    // Often enough that a node which was away for a round may need a snapshot to catch up.
+    config.snapshot_every = Some(rng.random_range(50..400));
+    let host = Arc::new(FaultyHost { machine: machine.clone(), position: Mutex::new(0) });
+
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let node = Node::start_on(config, host).await?;
+        machine.report(&Report::Listening { client: node.address(), peer: node.peer_address() });
+        tokio::select! {
+            failure = node.failed() => Err(failure.into()),
+            result = report_leadership(&machine, &node) => result,
+        }
+    })
+}
+
+/// For the timeline, and for the faults that are aimed at the leader.
+async fn report_leadership(machine: &Machine, node: &Node) -> Result<()> {
+    let http = HttpClient::new(&Credentials::default())?;
+    let own = Endpoint::parse(&node.address().to_string(), false)?;
+    let mut led = false;
+    loop {
+        tokio::time::sleep(4 * GLANCE).await;
+        let Ok(answer) = send(http.request(Method::GET, &own, "/metrics", PATIENCE)).await else {
+            continue;
+        };
+        let leads = answer.text().await.is_ok_and(|text| text.contains("\nflakelease_is_leader 1"));
+        if std::mem::replace(&mut led, leads) != leads {
+            machine.report(&Report::Leads(machine.stopwatch.now(), leads));
+        }
+    }
+}
+
+impl Clock for FaultyHost {
+    fn wall(&self) -> WallTime {
+        self.machine.wall()
+    }
+
+    fn mono(&self) -> MonoTime {
+        self.machine.mono()
+    }
+}
+
+impl Host for FaultyHost {
+    fn sync(&self, file: &File) -> io::Result<()> {
+        let (fault, disk) = self.machine.conditions().disk;
+        if let Some(fault) = fault {
+            self.machine.report(&Report::Felt(fault));
+        }
+        match disk {
+            Disk::Sound => {}
+            Disk::Slow(wait) => std::thread::sleep(wait),
+            Disk::Failing => return Err(io::Error::from_raw_os_error(libc::EIO)),
+        }
+        file.sync_data()
+    }
+
+    fn apply(&self, entry: u64, table: &mut Table, command: &Command) -> Outcome {
+        let outcome = table.apply(self.machine.rules, command);
+        let mut position = lock(&self.position);
+        *position = (entry << 20).max(*position + 1);
+        let digest = digest((command, &*table));
+        self.machine.report(&Report::Applied { index: *position, digest });
+        outcome
+    }
+}

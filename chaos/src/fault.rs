@@ -1,0 +1,202 @@
+//! Turns a kind of fault into an action on particular machines, at the moment that it starts.
+
+use std::time::Duration;
+
+use flakelease_common::format_duration;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
+
+use crate::network::{Party, Trouble};
+use crate::plan::{Kind, Pace, Rng};
+use crate::skew::Skew;
+
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
+/// What there is to aim at.
+#[derive(Debug)]
+pub(crate) struct Scene {
+    pub members: Vec<u8>,
+    /// The last one seen.
+    pub leader: u8,
+    pub agents: u8,
+    /// The slots whose agents are minting. A fault on any other would show little.
+    pub holders: Vec<u8>,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Disk {
+    #[default]
+    Sound,
+    Slow(Duration),
+    Failing,
+}
+
+/// The first five last until the end of their round.
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Network(Trouble),
+    Kill(Vec<Party>),
+    Pause(Party),
+    Disk(Vec<Party>, Disk),
+    Clock(Vec<Party>, Skew),
+    /// Revokes the newest lease.
+    Revoke,
+    MoveLeader(u8),
+    /// Adds a member, then removes this one.
+    ChangeMembers(u8),
+    /// Empties this member's disk, then replaces it.
+    WipeNode(u8),
+    /// Lets the cluster go on for a TTL after a backup, wipes every node, and starts again.
+    Restore {
+        from_backup: bool,
+    },
+}
+
+pub(crate) fn aim(kind: Kind, seed: u64, scene: &Scene) -> Action {
+    let rng = &mut Rng::seed_from_u64(seed);
+    let Scene { pace, leader, .. } = *scene;
+    let mut members = scene.members.clone();
+    members.shuffle(rng);
+    let follower = members.iter().copied().find(|node| *node != leader).unwrap_or(leader);
+    let nodes: Vec<_> = members.iter().copied().map(Party::Node).collect();
+    let mut agents: Vec<_> = (0..scene.agents).map(Party::Agent).collect();
+    agents.shuffle(rng);
+    let holder = scene.holders.choose(rng).map_or(agents[0], |slot| Party::Agent(*slot));
+    let the_leader = vec![Party::Node(leader)];
+    let but_leader: Vec<_> = nodes.iter().copied().filter(|n| *n != the_leader[0]).collect();
+    let half = nodes.len() / 2;
+    let cut = |from: &[Party], to: &[Party], one_way| {
+        Action::Network(Trouble::Cut { from: from.to_vec(), to: to.to_vec(), one_way })
+    };
+    let share = rng.random_range(0.1..0.5);
+
+    match kind {
+        Kind::LeaderCutOff => cut(&the_leader, &but_leader, false),
+        Kind::Split => {
+            let (near, far) = agents.split_at(agents.len() / 3);
+            cut(&[&nodes[..half], near].concat(), &[&nodes[half..], far].concat(), false)
+        }
+        Kind::OneWay => match rng.random_range(0..3) {
+            0 => cut(&the_leader, &but_leader, true),
+            1 => cut(&but_leader, &the_leader, true),
+            _ => cut(&nodes[..half], &nodes[half..], true),
+        },
+        Kind::Bridge => cut(&nodes[..half], &nodes[half + 1..], false),
+        Kind::AgentsCutOff => {
+            agents.retain(|agent| *agent == holder || rng.random_bool(0.3));
+            match rng.random_range(0..3) {
+                0 => cut(&agents, &nodes, false),
+                1 => cut(&agents, &nodes, true),
+                _ => cut(&nodes, &agents, true),
+            }
+        }
+        Kind::Delay => Action::Network(Trouble::Delay(share, pace.ttl.mul_f64(rng.random()))),
+        Kind::Loss => Action::Network(Trouble::Lose(share / 2.0)),
+        Kind::Repeat => Action::Network(Trouble::Repeat(share * 2.0, pace.takeover() * 2)),
+        Kind::KillFollower => Action::Kill(vec![Party::Node(follower)]),
+        Kind::KillLeader => Action::Kill(the_leader),
+        Kind::KillCluster => Action::Kill(nodes),
+        Kind::KillAgent => Action::Kill(vec![holder]),
+        Kind::PauseNode if rng.random() => Action::Pause(the_leader[0]),
+        Kind::PauseNode => Action::Pause(Party::Node(follower)),
+        Kind::PauseAgent => Action::Pause(holder),
+        Kind::SlowDisk => {
+            let slow = Disk::Slow(pace.ttl.mul_f64(share));
+            Action::Disk(nodes[..rng.random_range(1..=nodes.len())].to_vec(), slow)
+        }
+        Kind::FailingDisk => Action::Disk(vec![nodes[0]], Disk::Failing),
+        Kind::AgentClockBack => Action::Clock(vec![holder], step(-span(YEAR, pace, rng))),
+        Kind::AgentClockAhead => Action::Clock(vec![holder], step(span(YEAR, pace, rng))),
+        Kind::AgentClockDrift => Action::Clock(vec![holder], drift(rng)),
+        Kind::AgentClockFreeze => Action::Clock(vec![holder], FROZEN),
+        Kind::FollowerClock => Action::Clock(vec![Party::Node(follower)], any_skew(pace, rng)),
+        Kind::LeaderClock => Action::Clock(the_leader, any_skew(pace, rng)),
+        Kind::AllClocks => {
+            let ms = if rng.random() {
+                -span(YEAR, pace, rng)
+            } else {
+                span(pace.takeover(), pace, rng)
+            };
+            Action::Clock([nodes, agents].concat(), step(ms))
+        }
+        Kind::Revoke => Action::Revoke,
+        Kind::MoveLeader => Action::MoveLeader(follower),
+        Kind::ChangeMembers => Action::ChangeMembers(members[0]),
+        Kind::WipeNode => Action::WipeNode(members[0]),
+        Kind::Restore => Action::Restore { from_backup: true },
+        Kind::WipeCluster => Action::Restore { from_backup: false },
+    }
+}
+
+const FROZEN: Skew = Skew { drift: -1000, ..step(0) };
+
+const fn step(offset_ms: i64) -> Skew {
+    Skew { offset_ms, drift: 0, since: flakelease_common::WallTime::from_unix_ms(0) }
+}
+
+fn drift(rng: &mut Rng) -> Skew {
+    let size = 10_f64.powf(rng.random_range(1.0..2.9)) as i64;
+    Skew { drift: if rng.random() { size } else { -size }, ..step(0) }
+}
+
+fn any_skew(pace: Pace, rng: &mut Rng) -> Skew {
+    match rng.random_range(0..6) {
+        0 => FROZEN,
+        1 => drift(rng),
+        2 | 3 => step(span(YEAR, pace, rng)),
+        _ => step(-span(YEAR, pace, rng)),
+    }
+}
+
+/// From 1 ms to `most`, with every order of magnitude as likely. Half are of the size of a lease
+/// instead, since those pass the skew check and so reach the rules behind it.
+fn span(most: Duration, pace: Pace, rng: &mut Rng) -> i64 {
+    if rng.random() {
+        rng.random_range(1..=pace.takeover().as_millis() as i64)
+    } else {
+        (most.as_millis() as f64).powf(rng.random_range(0.0..1.1_f64).min(1.0)) as i64
+    }
+}
+
+impl Action {
+    /// The targets and the size, for the timeline.
+    pub(crate) fn detail(&self) -> String {
+        let list = |parties: &[Party]| {
+            let mut parties = parties.to_vec();
+            parties.sort();
+            parties.iter().map(Party::to_string).collect::<Vec<_>>().join(" ")
+        };
+        match self {
+            Self::Network(Trouble::Cut { from, to, one_way }) => {
+                format!("{} {} {}", list(from), if *one_way { "-/->" } else { "<-/->" }, list(to))
+            }
+            Self::Network(Trouble::Delay(share, most) | Trouble::Repeat(share, most)) => {
+                format!("{:.0}% of messages, by up to {}", share * 100.0, format_duration(*most))
+            }
+            Self::Network(Trouble::Lose(share)) => format!("{:.0}% of messages", share * 100.0),
+            Self::Disk(nodes, Disk::Slow(wait)) => {
+                format!("{}, {} a flush", list(nodes), format_duration(*wait))
+            }
+            Self::Kill(parties) | Self::Disk(parties, _) => list(parties),
+            Self::Pause(party) => party.to_string(),
+            Self::Clock(parties, Skew { offset_ms: 0, drift, .. }) => {
+                format!("{}, at {:+}% speed", list(parties), drift / 10)
+            }
+            Self::Clock(parties, Skew { offset_ms, .. }) => {
+                let size = format_duration(Duration::from_millis(offset_ms.unsigned_abs()));
+                format!(
+                    "{}, {size} {}",
+                    list(parties),
+                    if *offset_ms < 0 { "back" } else { "ahead" }
+                )
+            }
+            Self::MoveLeader(node) | Self::ChangeMembers(node) | Self::WipeNode(node) => {
+                Party::Node(*node).to_string()
+            }
+            Self::Revoke => "the newest lease".to_owned(),
+            Self::Restore { .. } => "every node".to_owned(),
+        }
+    }
+}

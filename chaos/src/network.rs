@@ -1,0 +1,113 @@
+//! What happens to a message on its way, for both engines. Every link has two directions.
+
+use std::fmt;
+use std::time::Duration;
+
+use rand::RngExt;
+
+use crate::plan::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Party {
+    Node(u8),
+    /// The agent in this slot.
+    Agent(u8),
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node(node) => write!(f, "n{node}"),
+            Self::Agent(slot) => write!(f, "a{slot}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Trouble {
+    /// Nothing passes from the first group to the second, nor back unless `one_way`.
+    Cut { from: Vec<Party>, to: Vec<Party>, one_way: bool },
+    /// This share of all messages is late, by up to this long.
+    Delay(f64, Duration),
+    /// This share of all messages is lost.
+    Lose(f64),
+    /// This share of all messages comes again, up to this much later.
+    Repeat(f64, Duration),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fate {
+    pub lost: bool,
+    pub delay: Duration,
+    /// How much later a copy arrives.
+    pub copy: Option<Duration>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Network {
+    /// Each with the number of its fault, and whether a message has met it.
+    troubles: Vec<(usize, Trouble, bool)>,
+}
+
+impl Trouble {
+    fn cuts(&self, sender: Party, receiver: Party) -> bool {
+        let Self::Cut { from, to, one_way } = self else { return false };
+        let between = |a, b| from.contains(a) && to.contains(b);
+        between(&sender, &receiver) || (!one_way && between(&receiver, &sender))
+    }
+}
+
+impl Network {
+    pub(crate) fn impose(&mut self, fault: usize, trouble: Trouble) {
+        self.troubles.push((fault, trouble, false));
+    }
+
+    /// Ends a fault, and tells whether any message met it.
+    pub(crate) fn lift(&mut self, fault: usize) -> bool {
+        self.troubles.extract_if(.., |(number, ..)| *number == fault).any(|(.., met)| met)
+    }
+
+    /// Whether a message is stopped by a partition.
+    pub(crate) fn blocks(&mut self, from: Party, to: Party) -> bool {
+        let cuts = self.troubles.iter_mut().filter(|(_, trouble, _)| trouble.cuts(from, to));
+        cuts.map(|(.., met)| *met = true).count() > 0
+    }
+
+    pub(crate) fn carry(&mut self, from: Party, to: Party, rng: &mut Rng) -> Fate {
+        let mut fate = Fate { lost: self.blocks(from, to), ..Fate::default() };
+        for (_, trouble, met) in &mut self.troubles {
+            match *trouble {
+                _ if fate.lost => break,
+                Trouble::Lose(share) if rng.random_bool(share) => fate.lost = true,
+                Trouble::Delay(share, most) if rng.random_bool(share) => {
+                    fate.delay += most.mul_f64(rng.random());
+                }
+                Trouble::Repeat(share, most) if rng.random_bool(share) => {
+                    fate.copy = Some(most.mul_f64(rng.random::<f64>().powi(2)));
+                }
+                _ => continue,
+            }
+            *met = true;
+        }
+        fate
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_has_fired_only_once_it_has_stopped_a_message() {
+        let (a, b) = (Party::Node(0), Party::Node(1));
+        let cut = Trouble::Cut { from: vec![a], to: vec![b], one_way: true };
+        let mut network = Network::default();
+        network.impose(0, cut.clone());
+        assert!(!network.blocks(b, a));
+        assert!(!network.lift(0));
+        network.impose(1, cut);
+        assert!(network.blocks(a, b));
+        assert!(network.lift(1));
+        assert!(!network.blocks(a, b));
+    }
+}

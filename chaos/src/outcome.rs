@@ -1,0 +1,127 @@
+//! The result of a run, as a table for people and as JSON for programs.
+
+use std::fmt::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use comfy_table::Table;
+use flakelease_common::format_duration;
+use serde_json::json;
+
+use crate::check::{Check, Findings, Verdict};
+use crate::history::History;
+
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    /// What ran, in a few words.
+    pub subject: String,
+    pub findings: Findings,
+    /// The history for the timeline: of many seeds, the first that failed, or else the first.
+    pub history: History,
+    /// The command that gives that history, or with real processes, the same plan of faults.
+    pub replay: String,
+    pub took: Duration,
+    pub peak_memory: u64,
+}
+
+/// One line of the verdict table.
+#[derive(Debug)]
+pub(crate) struct Row {
+    pub name: &'static str,
+    pub promise: &'static str,
+    pub result: String,
+    pub example: Option<String>,
+}
+
+impl Outcome {
+    pub(crate) fn verdict(&self) -> &'static str {
+        match self.findings.verdict() {
+            Verdict::Pass => "pass",
+            Verdict::Fail => "fail",
+            Verdict::Inconclusive => "inconclusive",
+        }
+    }
+
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        match self.findings.verdict() {
+            Verdict::Pass => ExitCode::SUCCESS,
+            Verdict::Fail => ExitCode::FAILURE,
+            Verdict::Inconclusive => ExitCode::from(3),
+        }
+    }
+
+    pub(crate) fn figures(&self) -> [(String, &'static str); 5] {
+        let findings = &self.findings;
+        [
+            (findings.ids, "IDs"),
+            (findings.duplicates, "duplicates"),
+            (findings.leases, "leases"),
+            (findings.handovers, "hand-overs"),
+            (findings.faults_fired(), "faults fired"),
+        ]
+        .map(|(number, name)| (grouped(number), name))
+    }
+
+    pub(crate) fn rows(&self) -> Vec<Row> {
+        let row = |(check, name, promise)| {
+            let breach = self.findings.breaches.get(&check);
+            let result = breach.map_or("ok".into(), |b| format!("FAILED ({})", grouped(b.count)));
+            Row { name, promise, result, example: breach.map(|breach| breach.first.clone()) }
+        };
+        Check::ALL.map(row).into()
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let mut table = Table::new();
+        table.load_style(comfy_table::presets::NOTHING).set_header(["CHECK", "RESULT", "PROMISE"]);
+        let mut notes = String::new();
+        for Row { name, promise, result, example } in self.rows() {
+            table.add_row([name, &result, promise]);
+            if let Some(example) = example {
+                let _ = writeln!(notes, "{name}: {example}");
+            }
+        }
+        match self.findings.verdict() {
+            Verdict::Pass => {}
+            Verdict::Fail => notes += &format!("replay: {}\n", self.replay),
+            Verdict::Inconclusive => {
+                notes += &format!("{}: run for longer\n", self.findings.doubts().join("; "));
+            }
+        }
+        format!(
+            "{}\n\n{notes}{}: {}, in {} and {} MiB\n{}\n",
+            table.trim_fmt(),
+            self.verdict(),
+            self.subject,
+            format_duration(Duration::from_secs(self.took.as_secs_f64().ceil() as u64)),
+            self.peak_memory >> 20,
+            self.figures().map(|(number, name)| format!("{number} {name}")).join(", "),
+        )
+    }
+
+    pub(crate) fn json(&self) -> serde_json::Value {
+        let findings = &self.findings;
+        json!({
+            "verdict": self.verdict(),
+            "ids": findings.ids,
+            "duplicates": findings.duplicates,
+            "leases": findings.leases,
+            "handovers": findings.handovers,
+            "faults": findings.faults_fired(),
+            "faults_by_kind": findings.faults,
+            "failed_checks": findings.breaches,
+            "doubts": findings.doubts(),
+            "replay": self.replay,
+            "elapsed_ms": self.took.as_millis() as u64,
+            "peak_memory_bytes": self.peak_memory,
+        })
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub(crate) fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}

@@ -1,0 +1,215 @@
+//! Which faults come when. A seed gives an endless series of rounds: in each, a few faults start
+//! and overlap, then all end, and a calm follows.
+//!
+//! Kinds are dealt from a shuffled deck, so that each comes once before any comes twice.
+//!
+//! The plan stays inside what the product's promise rests on. One coordinator at a time has a
+//! wrong clock, unless every clock steps together; a step of that kind ahead is short, and the
+//! calm after it outlasts it. No coordinator's clock is wrong in the round of a restore.
+
+use std::fmt;
+use std::time::Duration;
+
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use serde::Serialize;
+
+/// Its output for a seed is the same on every platform.
+pub(crate) type Rng = rand::rngs::Xoshiro256PlusPlus;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    LeaderCutOff,
+    Split,
+    OneWay,
+    Bridge,
+    AgentsCutOff,
+    Delay,
+    Loss,
+    Repeat,
+    KillFollower,
+    KillLeader,
+    KillCluster,
+    KillAgent,
+    PauseNode,
+    PauseAgent,
+    SlowDisk,
+    FailingDisk,
+    AgentClockBack,
+    AgentClockAhead,
+    AgentClockDrift,
+    AgentClockFreeze,
+    FollowerClock,
+    LeaderClock,
+    AllClocks,
+    Revoke,
+    MoveLeader,
+    ChangeMembers,
+    WipeNode,
+    Restore,
+    WipeCluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Family {
+    Network,
+    Process,
+    Disk,
+    Clock,
+    Operator,
+}
+
+// What a fault needs to itself. Two faults with a claim in common never share a round.
+const NODE_PROCESSES: u8 = 1;
+const NODE_CLOCKS: u8 = 2;
+const MEMBERSHIP: u8 = 4;
+const PARTITION: u8 = 8;
+const AGENT_PROCESSES: u8 = 16;
+const WHOLE_CLUSTER: u8 = NODE_PROCESSES | NODE_CLOCKS | MEMBERSHIP | PARTITION;
+
+const KINDS: [(Kind, Family, u8); 29] = [
+    (Kind::LeaderCutOff, Family::Network, PARTITION),
+    (Kind::Split, Family::Network, PARTITION),
+    (Kind::OneWay, Family::Network, PARTITION),
+    (Kind::Bridge, Family::Network, PARTITION),
+    (Kind::AgentsCutOff, Family::Network, 0),
+    (Kind::Delay, Family::Network, 0),
+    (Kind::Loss, Family::Network, 0),
+    (Kind::Repeat, Family::Network, 0),
+    (Kind::KillFollower, Family::Process, NODE_PROCESSES),
+    (Kind::KillLeader, Family::Process, NODE_PROCESSES),
+    (Kind::KillCluster, Family::Process, NODE_PROCESSES),
+    (Kind::KillAgent, Family::Process, AGENT_PROCESSES),
+    (Kind::PauseNode, Family::Process, NODE_PROCESSES),
+    (Kind::PauseAgent, Family::Process, AGENT_PROCESSES),
+    (Kind::SlowDisk, Family::Disk, 0),
+    (Kind::FailingDisk, Family::Disk, NODE_PROCESSES),
+    (Kind::AgentClockBack, Family::Clock, 0),
+    (Kind::AgentClockAhead, Family::Clock, 0),
+    (Kind::AgentClockDrift, Family::Clock, 0),
+    (Kind::AgentClockFreeze, Family::Clock, 0),
+    (Kind::FollowerClock, Family::Clock, NODE_CLOCKS),
+    (Kind::LeaderClock, Family::Clock, NODE_CLOCKS),
+    (Kind::AllClocks, Family::Clock, NODE_CLOCKS),
+    (Kind::Revoke, Family::Operator, 0),
+    (Kind::MoveLeader, Family::Operator, MEMBERSHIP),
+    (Kind::ChangeMembers, Family::Operator, MEMBERSHIP),
+    (Kind::WipeNode, Family::Operator, MEMBERSHIP),
+    (Kind::Restore, Family::Operator, WHOLE_CLUSTER),
+    (Kind::WipeCluster, Family::Operator, WHOLE_CLUSTER),
+];
+
+impl Kind {
+    pub(crate) fn family(self) -> Family {
+        KINDS[self as usize].1
+    }
+
+    fn claims(self) -> u8 {
+        KINDS[self as usize].2
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The limits of the cluster under test, which set the pace of its faults.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    pub ttl: Duration,
+    pub max_skew: Duration,
+}
+
+impl Pace {
+    /// How long a silent holder keeps its workers.
+    pub(crate) fn takeover(self) -> Duration {
+        self.ttl + self.max_skew
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Round {
+    /// Each starts one `stagger` after the one before. The seed picks its targets and its size.
+    pub faults: Vec<(Kind, u64)>,
+    pub stagger: Duration,
+    /// From the start of the last fault: long enough for a paused holder to lose its workers.
+    pub lasts: Duration,
+    pub calm: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    rng: Rng,
+    pace: Pace,
+    deck: Vec<Kind>,
+}
+
+impl Plan {
+    pub(crate) fn new(seed: u64, pace: Pace) -> Self {
+        Self { rng: Rng::seed_from_u64(seed), pace, deck: Vec::new() }
+    }
+
+    /// Plans these kinds in place of the rest of the deck.
+    pub(crate) fn repeat(&mut self, kinds: impl Iterator<Item = Kind>) {
+        self.deck = kinds.collect();
+    }
+
+    pub(crate) fn next_round(&mut self) -> Round {
+        let Self { rng, pace, deck } = self;
+        if deck.is_empty() {
+            deck.extend(KINDS.map(|(kind, ..)| kind));
+            deck.shuffle(rng);
+        }
+        let (size, mut claimed, mut faults) = (rng.random_range(1..=5), 0, Vec::new());
+        deck.retain(|kind| {
+            let fits = faults.len() < size && claimed & kind.claims() == 0;
+            if fits {
+                claimed |= kind.claims();
+                faults.push((*kind, rng.random()));
+            }
+            !fits
+        });
+        let mut calm = pace.ttl.mul_f64(rng.random_range(0.7..1.7));
+        if faults.iter().any(|(kind, _)| *kind == Kind::AllClocks) {
+            calm += pace.takeover();
+        }
+        let stagger = pace.ttl.mul_f64(rng.random_range(0.0..0.2));
+        Round { faults, stagger, lasts: pace.takeover().mul_f64(rng.random_range(1.1..1.5)), calm }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PACE: Pace = Pace { ttl: Duration::from_secs(1), max_skew: Duration::from_secs(1) };
+
+    #[test]
+    fn every_kind_comes_once_before_any_comes_twice() {
+        let mut plan = Plan::new(7, PACE);
+        let faults = std::iter::repeat_with(|| plan.next_round()).flat_map(|round| round.faults);
+        let mut kinds: Vec<_> = faults.map(|(kind, _)| kind).take(KINDS.len()).collect();
+        kinds.sort();
+        assert_eq!(kinds, KINDS.map(|(kind, ..)| kind));
+    }
+
+    #[test]
+    fn no_coordinator_clock_is_wrong_during_a_restore() {
+        let mut plan = Plan::new(7, PACE);
+        for round in std::iter::repeat_with(|| plan.next_round()).take(2000) {
+            let has = |kinds: &[Kind]| round.faults.iter().any(|(kind, _)| kinds.contains(kind));
+            let clocks = has(&[Kind::LeaderClock, Kind::FollowerClock, Kind::AllClocks]);
+            assert!(!(clocks && has(&[Kind::Restore, Kind::WipeCluster])), "{round:?}");
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The agents and their callers. Each agent mints for a while, shuts down, and is followed by a
+//! new one whose clock is wrong in another way.
+
+use std::time::Duration;
+
+use flakelease_agent::simulation::{Now, Reply, Request, SimAgent, Terms};
+use flakelease_common::{Id, MonoTime};
+use rand::RngExt;
+
+use super::world::{Event, World};
+use crate::history::{Activity, AgentId, Moment};
+use crate::ids::Source;
+use crate::sabotage::Rules;
+use crate::skew::Skew;
+
+#[derive(Default)]
+pub(super) struct Slot {
+    pub life: Option<Life>,
+    lives: u32,
+    pub fault: Skew,
+    pub killed: bool,
+    /// While it is paused, the replies that wait for it.
+    pub inbox: Option<Vec<Delivery>>,
+}
+
+pub(super) struct Life {
+    pub id: AgentId,
+    agent: SimAgent<Rules>,
+    standing: Skew,
+    timer: Option<MonoTime>,
+    pub activity: Activity,
+    leaves_at: Moment,
+    pub stopping: bool,
+    /// A second thread, which has read the clock and not yet taken its ID.
+    halfway: Option<Source>,
+}
+
+#[derive(Clone)]
+pub(super) struct Delivery {
+    pub agent: AgentId,
+    pub call: usize,
+    pub request: Request,
+    pub reply: Reply,
+}
+
+impl Slot {
+    pub(super) fn is_empty(&self) -> bool {
+        self.life.is_none()
+    }
+}
+
+impl World {
+    /// Runs `act` on the slot's agent, if it has one that is not paused.
+    fn with_agent(&mut self, slot: u8, act: impl FnOnce(&mut Self, &mut Life, Now)) {
+        let place = &mut self.slots[usize::from(slot)];
+        let (fault, runs) = (place.fault, place.inbox.is_none());
+        let Some(mut life) = place.life.take_if(|_| runs) else { return };
+        let now = Now { wall: life.standing.read(fault.read(self.true_time())), mono: self.mono() };
+        act(self, &mut life, now);
+        if let Some(request) = life.agent.poll(now) {
+            self.send(life.id, request);
+        }
+        let Some(wake) = life.agent.wake_at() else {
+            return self.history.activity.push((self.now, life.id, Activity::Gone));
+        };
+        if life.timer.is_none_or(|timer| wake < timer || timer <= now.mono) {
+            life.timer = Some(wake);
+            self.after(wake.since(now.mono), Event::Wake(slot));
+        }
+        self.slots[usize::from(slot)].life = Some(life);
+    }
+
+    pub(super) fn poll(&mut self, slot: u8) {
+        self.with_agent(slot, |_, _, _| ());
+    }
+
+    pub(super) fn deliver(&mut self, delivery: Delivery) {
+        if let Some(inbox) = &mut self.slots[usize::from(delivery.agent.slot)].inbox {
+            return inbox.push(delivery);
+        }
+        self.with_agent(delivery.agent.slot, |world, life, now| {
+            if life.id == delivery.agent {
+                let heard = &mut world.history.calls[delivery.call].heard;
+                *heard = world.now.min(*heard);
+                life.agent.on_reply(now, &delivery.request, &delivery.reply);
+                world.mint(life, now);
+            }
+        });
+    }
+
+    pub(super) fn work(&mut self, slot: u8) {
+        let place = &self.slots[usize::from(slot)];
+        if place.is_empty() && !place.killed && self.history.healing.is_none() {
+            self.start_agent(slot);
+        }
+        let mut pause = self.up_to_ttl_over(3);
+        self.with_agent(slot, |world, life, now| {
+            world.mint(life, now);
+            // Some give up while they wait, perhaps with a grant on its way.
+            let impatient = world.history.healing.is_none() && world.rng.random_ratio(1, 50);
+            if !life.stopping && (world.now >= life.leaves_at || impatient) {
+                life.stopping = true;
+                life.agent.stop(now);
+                // Its callers do not know yet.
+                pause = Duration::from_millis(1);
+            }
+        });
+        self.after(pause, Event::Work(slot));
+    }
+
+    fn start_agent(&mut self, slot: u8) {
+        let place = &mut self.slots[usize::from(slot)];
+        let id = AgentId { slot, life: place.lives };
+        let workers = if self.rng.random_ratio(1, 3) { self.workers.min(2) } else { 1 };
+        let (holder, ttl) = (Some(id.to_string()), Some(self.pace.ttl));
+        let terms = Terms { holder, workers: Some(workers), ttl };
+        place.lives += 1;
+        place.life = Some(Life {
+            id,
+            agent: SimAgent::new(terms, self.rng.random(), self.rules),
+            standing: Skew::standing(self.pace.max_skew / 2, &mut self.rng),
+            timer: None,
+            activity: Activity::Waiting,
+            leaves_at: Moment::NEVER,
+            stopping: false,
+            halfway: None,
+        });
+        self.history.activity.push((self.now, id, Activity::Waiting));
+    }
+
+    fn mint(&mut self, life: &mut Life, now: Now) {
+        let (agent, clock) = (life.id, (now.wall, now.wall));
+        let source = Source { agent, thread: 0, started: self.now, finished: self.now, clock };
+        let halfway = life.halfway.take();
+        let overtaken = halfway.is_some() && self.rng.random();
+        if !overtaken {
+            self.finish_mint(life, halfway);
+        }
+        let mut ids = [Id::default(); 6];
+        let activity = match life.agent.fill(now, &mut ids[..self.rng.random_range(1..=6)]) {
+            Ok(count) => {
+                self.history.bursts.record(source, &ids.map(u64::from)[..count]);
+                Some(Activity::Minting)
+            }
+            Err(error) => Activity::after(error),
+        };
+        if overtaken {
+            self.finish_mint(life, halfway);
+        }
+        if let Some(activity) = activity.filter(|activity| *activity != life.activity) {
+            life.activity = activity;
+            self.history.activity.push((self.now, agent, activity));
+        }
+        if activity != Some(Activity::Minting) {
+            return;
+        }
+        match &self.history.healing {
+            Some(healing) if self.now > healing.settled => life.leaves_at = self.now,
+            None if life.leaves_at == Moment::NEVER => {
+                life.leaves_at = self.now + 4 * self.up_to_ttl_over(1);
+            }
+            _ => {}
+        }
+        let agent = &mut life.agent;
+        if self.rng.random() && agent.mint_load().and_then(|()| agent.mint_read_clock(now)).is_ok()
+        {
+            life.halfway = Some(Source { thread: 1, ..source });
+        }
+    }
+
+    fn finish_mint(&mut self, life: &mut Life, halfway: Option<Source>) {
+        if let Some((source, minted)) = halfway.zip(life.agent.mint_commit()) {
+            self.history
+                .bursts
+                .record(Source { finished: self.now, ..source }, &[minted.id.into()]);
+        }
+    }
+
+    /// From now on each agent stays until it has minted again. Returns those that must.
+    pub(super) fn keep_agents(&mut self) -> Vec<AgentId> {
+        let lives = self.slots.iter_mut().filter_map(|slot| slot.life.as_mut());
+        let staying = lives.filter(|life| !life.stopping).map(|life| {
+            life.leaves_at = Moment::NEVER;
+            life.id
+        });
+        staying.collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! The binary, as people and scripts run it.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn chaos(words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_flakelease-chaos"));
+    command.args(words.split_whitespace());
+    command
+}
+
+fn run(words: &str) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } = chaos(words).output().unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+#[track_caller]
+fn verdict(words: &str, expected: &str, code: i32) -> Value {
+    let (exit, stdout, stderr) = run(&format!("{words} --json"));
+    let json: Value = serde_json::from_str(&stdout).expect(&stderr);
+    assert_eq!((json["verdict"].as_str(), exit), (Some(expected), Some(code)), "{stdout}{stderr}");
+    json
+}
+
+fn survives(nodes: u8, seed: u8) {
+    let json = verdict(&format!("cluster --nodes {nodes} --duration 10s --seed {seed}"), "pass", 0);
+    assert_eq!(json["duplicates"], 0);
+    for figure in ["ids", "handovers", "faults"] {
+        assert!(json[figure].as_u64() > Some(0), "{json}");
+    }
+}
+
+#[test]
+fn a_real_cluster_of_three_repeats_no_id() {
+    survives(3, 1);
+}
+
+#[test]
+fn a_real_cluster_of_five_repeats_no_id() {
+    survives(5, 2);
+}
+
+#[test]
+fn an_ordinary_lease_yields_real_duplicates() {
+    let json = verdict("cluster --duration 1s --sabotage naive-lease", "fail", 1);
+    assert!(json["duplicates"].as_u64() > Some(0), "{json}");
+}
+
+#[test]
+fn a_run_with_no_faults_is_inconclusive() {
+    assert_eq!(verdict("cluster --duration 0s", "inconclusive", 3)["faults"], 0);
+}
+
+#[test]
+fn a_failure_prints_a_command_that_repeats_it() {
+    let (code, first, _) = run("sim --seed 50 --sabotage naive-lease");
+    let line = |text: &str, start: &str| {
+        text.lines().find_map(|line| line.strip_prefix(start)).map(str::to_owned).expect(text)
+    };
+    let (again_code, again, _) = run(&line(&first, "replay: flakelease-chaos "));
+    assert_eq!((code, again_code), (Some(1), Some(1)));
+    assert_eq!(line(&first, "unique: "), line(&again, "unique: "));
+}
+
+#[test]
+fn the_report_is_one_page_with_no_outside_assets() {
+    let dir = tempfile::tempdir().unwrap();
+    let done = chaos("sim --seeds 30 --report run.html").current_dir(&dir).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+    let page = std::fs::read_to_string(dir.path().join("run.html")).unwrap();
+    for part in ["verdict pass", "worker 0", " leads", " mints", "planned"] {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(!["src=", "href=", "url(", "<script"].iter().any(|outside| page.contains(outside)));
+}
+
+#[test]
+fn sabotages_are_listed_one_a_line() {
+    let (code, names, _) = run("sabotages");
+    assert_eq!((code, names.lines().next()), (Some(0), Some("naive-lease")));
+    assert!(names.lines().count() >= 10 && !names.contains(' '));
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_runs() {
+    for (words, code, cause) in [
+        ("cluster --nodes 4", 2, "3, 5"),
+        ("cluster --duration 20", 2, "is not a duration"),
+        ("sim --seeds 0", 2, "--seeds"),
+        ("sim --sabotage nothing", 2, "flakelease-chaos sabotages"),
+        ("cluster --duration 1h --report no/such/folder.html", 1, "cannot write no/such"),
+    ] {
+        let (exit, stdout, stderr) = run(words);
+        assert!(exit == Some(code) && stdout.is_empty() && stderr.contains(cause), "{stderr}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn children_die_with_their_supervisor() {
+    use std::time::{Duration, Instant};
+    let wait_until = |condition: &dyn Fn() -> bool| {
+        let started = Instant::now();
+        while !condition() && started.elapsed() < Duration::from_secs(60) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        condition()
+    };
+    let dir = tempfile::tempdir().unwrap();
+    // Each child inherits this folder as its working one, which names it until it is dead.
+    let folder = dir.path().canonicalize().unwrap();
+    let running = || {
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let folders = processes.filter_map(|entry| entry.path().join("cwd").read_link().ok());
+        folders.filter(|cwd| *cwd == folder).count()
+    };
+    let mut supervisor = chaos("cluster").current_dir(&dir).env("TMPDIR", &folder).spawn().unwrap();
+    let all_started = wait_until(&|| running() >= 1 + 3 + 8);
+    supervisor.kill().unwrap();
+    supervisor.wait().unwrap();
+    assert!(all_started && wait_until(&|| running() == 0));
+}
