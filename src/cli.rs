@@ -5,15 +5,19 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{audit, bounds, certs, completions, inspect, mint, sidecar, sql};
+use crate::commands::{
+    audit, backup, bounds, certs, cluster, completions, dev, inspect, lease, member, mint, pool,
+    serve, sidecar, sql, status, whois,
+};
 use crate::flags::Global;
-use crate::process::{run_client, run_server};
+use crate::process::{on_all_cores, on_one_thread};
 
 /// Snowflake IDs that cannot repeat: a Raft cluster that leases worker IDs
 #[derive(Debug, Parser)]
 #[command(
     version,
     after_help = "Examples:
+  flakelease dev
   flakelease mint -n 5
   flakelease inspect 1050118621198921728"
 )]
@@ -27,11 +31,25 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Dev(dev::Dev),
+    Serve(serve::Serve),
+    #[command(subcommand)]
+    Cluster(cluster::Cluster),
+    Status(status::Status),
+    #[command(subcommand)]
+    Member(member::Member),
+    #[command(subcommand)]
+    Pool(pool::Pool),
+    #[command(subcommand)]
+    Lease(lease::Lease),
     Mint(mint::Mint),
     Sidecar(sidecar::Sidecar),
     Inspect(inspect::Inspect),
     Bounds(bounds::Bounds),
+    Whois(whois::Whois),
     Audit(audit::Audit),
+    #[command(subcommand)]
+    Backup(backup::Backup),
     Sql(sql::Sql),
     Certs(certs::Certs),
     Completions(completions::Completions),
@@ -41,13 +59,19 @@ impl Cli {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let global = &self.global;
         global.logging.start(match self.command {
-            Command::Sidecar(_) => "info",
+            Command::Serve(_) | Command::Sidecar(_) => "info",
             _ => "error",
         });
         match self.command {
-            Command::Sidecar(command) => run_server(command.run(global)),
+            Command::Dev(command) => command.run(global),
+            Command::Serve(command) => on_one_thread(command.run(global)),
+            Command::Sidecar(command) => on_all_cores(command.run(global)),
 
-            Command::Mint(command) => run_client(command.run(global)),
+            Command::Backup(command) => on_one_thread(command.run(global)),
+            Command::Cluster(command) => on_one_thread(command.run(global)),
+            Command::Member(command) => on_one_thread(command.run(global)),
+            Command::Mint(command) => on_one_thread(command.run(global)),
+            Command::Pool(command) => on_one_thread(command.run(global)),
 
             Command::Bounds(command) => command.run(global.format),
             Command::Certs(command) => command.run(global.format),
@@ -57,6 +81,9 @@ impl Cli {
             // These can answer "no".
             Command::Audit(command) => return command.run(global.format).map(exit_code),
             Command::Inspect(command) => return command.run(global.format).map(exit_code),
+            Command::Lease(command) => return on_one_thread(command.run(global)).map(exit_code),
+            Command::Status(command) => return on_one_thread(command.run(global)).map(exit_code),
+            Command::Whois(command) => return on_one_thread(command.run(global)).map(exit_code),
         }
         .map(|()| ExitCode::SUCCESS)
     }

@@ -11,6 +11,7 @@ use clap::error::ErrorKind;
 use flakelease_agent::{Agent, Builder};
 use flakelease_common::net::client::Endpoint;
 use flakelease_common::{Layout, WallTime, parse_duration};
+use flakelease_coordinator::{Admin, AdminConfig};
 
 use crate::logging::Logging;
 use crate::output::{self, Format};
@@ -19,7 +20,7 @@ use crate::output::{self, Format};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Global {
     /// The cluster's nodes, or a load balancer in front of them
-    #[arg(long, global = true, value_name = "URL,URL", default_value = "http://127.0.0.1:7400")]
+    #[arg(long, global = true, value_name = "URL,URL", default_value = Global::DEFAULT_ENDPOINT)]
     endpoints: Vec<String>,
 
     /// The pool of workers
@@ -46,6 +47,16 @@ pub(crate) struct Global {
 }
 
 impl Global {
+    pub(crate) const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:7400";
+
+    pub(crate) fn admin(&self) -> Result<Admin> {
+        let mut config = AdminConfig::default();
+        config.ca_file = self.ca.clone();
+        config.token = self.token.clone().map(|token| token.0);
+        config.token_file = self.token_file.clone();
+        Ok(Admin::with_config(self.endpoints()?, &config)?)
+    }
+
     fn endpoints(&self) -> Result<Vec<String>> {
         let list = Endpoint::parse_list(&self.endpoints, self.ca.is_some()).map_err(bad_usage)?;
         Ok(list.iter().map(ToString::to_string).collect())

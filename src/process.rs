@@ -1,31 +1,28 @@
-//! What a long-running command needs from the operating system.
+//! Runtimes and signals.
 
 use anyhow::{Context, Result};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// Runs a command that makes a few requests.
-pub(crate) fn run_client<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs a command on one thread. A node does too: its work passes through one log, so more
+/// threads add only hand-offs.
+pub(crate) fn on_one_thread<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     run(Builder::new_current_thread(), command)
 }
 
-/// Runs a command that serves requests.
-pub(crate) fn run_server<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    // The usual soft limit, 1,024, is less than one connection for each worker of a pool.
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
-    run(Builder::new_multi_thread(), async {
-        // Left alone, this signal ends the process without a word when a file reaches its size
-        // limit. Once it is caught the write fails instead, and is reported like a full disk.
-        let _caught = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
-        command.await
-    })
+/// Runs a command whose work can spread.
+pub(crate) fn on_all_cores<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    run(Builder::new_multi_thread(), command)
 }
 
 fn run<T>(mut builder: Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = builder.enable_all().build().context("cannot start the async runtime")?;
-    let outcome = runtime.block_on(command);
+    let outcome = runtime.block_on(async {
+        // Left alone, this signal ends the process without a word when a file reaches its size
+        // limit. Once it is caught the write fails instead, and is reported like a full disk.
+        let _caught = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
+        command.await
+    });
     // A name lookup, or a write to a pipe that nobody drains, must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -15,7 +15,8 @@ use crate::flags::bad_usage;
 /// Reads the command line, the environment and the configuration file.
 pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Cli> {
     // A first pass finds the file, and which flags it may still set.
-    let mut lenient = command();
+    let mut lenient = command()
+        .mut_subcommand("serve", |serve| serve.mut_arg("data_dir", |flag| flag.required(false)));
     if let Ok(matches) = lenient.try_get_matches_from_mut(&words)
         && let Some(("serve", given)) = matches.subcommand()
         && let Some(path) = given.get_one::<PathBuf>("config")

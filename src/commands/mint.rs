@@ -63,12 +63,14 @@ pub(super) async fn print_and_release(
 ) -> Result<()> {
     let minter = agent.clone();
     // On a thread of its own, so that a signal is heard while stdout blocks.
-    let printing = tokio::task::spawn_blocking(move || {
-        stream(count, format, |size| Ok(through_halts(&minter, size)?))
-    });
+    let printing = tokio::task::spawn_blocking(move || print(&minter, count, format));
     let outcome = stop.interrupts(printing).await;
     agent.shutdown().await;
     outcome??
+}
+
+pub(super) fn print(agent: &Agent, count: u64, format: Format) -> Result<()> {
+    stream(count, format, |size| Ok(through_halts(agent, size)?))
 }
 
 fn through_halts(agent: &Agent, size: usize) -> Result<Vec<Id>, MintError> {

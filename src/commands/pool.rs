@@ -1,0 +1,149 @@
+use anyhow::Result;
+use flakelease_common::{WallTime, WorkerSet, format_duration};
+use flakelease_coordinator::api::{NewPool, PoolInfo, PoolUse};
+use serde_json::json;
+
+use crate::flags::{Global, LayoutFlags};
+use crate::output;
+
+/// Make, show and change pools of workers. IDs are unique within a pool
+#[derive(Debug, clap::Subcommand)]
+#[command(after_help = "Example:
+  flakelease pool list")]
+pub(crate) enum Pool {
+    /// Make a pool. Its layout cannot be changed later
+    #[command(after_help = "Examples:
+  flakelease pool create orders --reserve 0-299,512
+  flakelease pool create europe --layout discord --range 0-511
+  flakelease pool create events --layout time:41,worker:6,sequence:16 --origin 2026-01-01")]
+    Create {
+        /// Letters, digits, `-`, `_` and `.`
+        name: String,
+
+        #[command(flatten)]
+        layout: LayoutFlags,
+
+        /// Its workers, such as 0-511; unless given, the layout's, up to the first 65536
+        #[arg(long, value_name = "WORKERS")]
+        range: Option<WorkerSet>,
+
+        /// Workers to keep for generators outside the cluster, such as 0-299,512
+        #[arg(long, value_name = "WORKERS")]
+        reserve: Option<WorkerSet>,
+    },
+
+    /// List the pools, and how full they are
+    #[command(after_help = "Example:
+  flakelease pool list --json")]
+    List,
+
+    /// Show a pool's layout, its last date, and the state of its workers
+    #[command(after_help = "Example:
+  flakelease pool show orders")]
+    Show {
+        /// The pool; --pool unless given
+        name: Option<String>,
+    },
+
+    /// Keep workers for generators outside the cluster
+    ///
+    /// It is refused while a lease's window on one of them reaches into the future.
+    #[command(
+        allow_missing_positional = true,
+        after_help = "Examples:
+  flakelease pool reserve 0-299,512
+  flakelease pool reserve orders 300-310"
+    )]
+    Reserve {
+        /// The pool; --pool unless given
+        name: Option<String>,
+        /// Numbers and ranges, such as 0-299,512
+        workers: WorkerSet,
+    },
+
+    /// Take reserved workers back, once their generators have stopped for good
+    #[command(
+        allow_missing_positional = true,
+        after_help = "Example:
+  flakelease pool unreserve orders 0-99 --not-before 2026-03-01T12:00:00Z"
+    )]
+    Unreserve {
+        /// The pool; --pool unless given
+        name: Option<String>,
+        /// Numbers and ranges, such as 0-299,512
+        workers: WorkerSet,
+
+        /// The time in their last ID, or later. `audit` finds it. Leases start after it
+        #[arg(long, value_name = "TIME")]
+        not_before: WallTime,
+    },
+
+    /// Delete a pool, and close its leases
+    #[command(after_help = "Example:
+  flakelease pool delete orders")]
+    Delete {
+        /// The pool
+        name: String,
+    },
+}
+
+impl Pool {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let (admin, format) = (global.admin()?, global.format);
+        let or_default = |name: Option<String>| name.unwrap_or_else(|| global.pool.clone());
+        let pool = match self {
+            Self::Create { name, layout, range, reserve } => {
+                let mut pool = NewPool::new(name, layout.get()?);
+                (pool.range, pool.reserve) = (range, reserve.unwrap_or_default());
+                admin.create_pool(&pool).await?
+            }
+            Self::Show { name } => admin.pool(&or_default(name)).await?,
+            Self::Reserve { name, workers } => admin.reserve(&or_default(name), &workers).await?,
+            Self::Unreserve { name, workers, not_before } => {
+                admin.unreserve(&or_default(name), &workers, not_before).await?
+            }
+            Self::List => {
+                let pools = admin.pools().await?;
+                return format.report(&json!({ "pools": pools }), |_| table(&pools));
+            }
+            Self::Delete { name } => {
+                let closed = admin.delete_pool(&name).await?;
+                return format.report(&json!({ "name": name, "leases_closed": closed }), |_| {
+                    format!("deleted the pool {name}; leases closed: {closed}")
+                });
+            }
+        };
+        format.report(&pool, describe)
+    }
+}
+
+pub(super) fn table(pools: &[PoolUse]) -> String {
+    let rows = pools.iter().map(|pool| {
+        let layout = pool.layout.name().map_or_else(|| pool.layout.fields(), String::from);
+        let [size, leased, lapsed, reserved, free] =
+            [pool.size, pool.leased, pool.lapsed, pool.reserved, pool.free].map(|n| n.to_string());
+        [pool.name.clone(), layout, size, leased, lapsed, reserved, free]
+    });
+    output::table(["POOL", "LAYOUT", "WORKERS", "LEASED", "LAPSED", "RESERVED", "FREE"], rows)
+}
+
+fn describe(pool: &PoolInfo) -> String {
+    let PoolUse { name, layout, ends_at, free, leases, .. } = &pool.usage;
+    let workers = |set: &WorkerSet| {
+        if set.is_empty() { "0".into() } else { format!("{} ({set})", set.len()) }
+    };
+    let fields = layout.fields();
+    output::fields([
+        ("pool", name.clone()),
+        ("layout", layout.name().map_or(fields.clone(), |name| format!("{name} ({fields})"))),
+        ("tick", format_duration(layout.tick())),
+        ("origin", layout.origin().to_string()),
+        ("time runs out", ends_at.to_string()),
+        ("workers", workers(&pool.range)),
+        ("leased", workers(&pool.leased_workers)),
+        ("lapsed", workers(&pool.lapsed_workers)),
+        ("reserved", workers(&pool.reserved_workers)),
+        ("free", free.to_string()),
+        ("open leases", leases.to_string()),
+    ])
+}

@@ -1,0 +1,99 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelease_common::parse_duration;
+use flakelease_coordinator::{Node, NodeConfig};
+
+use crate::flags::{Global, Protection, listen_address};
+use crate::process::StopSignal;
+
+/// Run one coordinator node
+///
+/// A node with an empty data folder waits for `cluster init` or `member add`. For TLS, give
+/// --cert, --key and --ca: peers must then show a certificate from that CA.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  flakelease serve --data-dir data/n1 --name n1
+  flakelease serve --data-dir data/n2 --name n2 --listen 7401 --peer-listen 7501
+  flakelease serve --config /etc/flakelease/node.toml")]
+pub(crate) struct Serve {
+    /// Where the node keeps its identity, log and snapshot
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+
+    /// What to call the node; unless given, it keeps the name it has, or makes one up
+    #[arg(long)]
+    name: Option<String>,
+
+    /// Where to listen for clients. Port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", value_parser = listen_address)]
+    #[arg(default_value = "127.0.0.1:7400")]
+    listen: SocketAddr,
+
+    /// Where to listen for other nodes
+    #[arg(long, value_name = "HOST:PORT", value_parser = listen_address)]
+    #[arg(default_value = "127.0.0.1:7500")]
+    peer_listen: SocketAddr,
+
+    /// Where clients reach the node, if not at --listen
+    #[arg(long, value_name = "URL")]
+    advertise: Option<String>,
+
+    /// Where other nodes reach it, if not at --peer-listen
+    #[arg(long, value_name = "URL")]
+    peer_advertise: Option<String>,
+
+    /// A TOML file whose keys are these flags' names. Flags and variables override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    protection: Protection,
+
+    /// How often a leader shows that it lives; 50ms unless given. It must be longer than a round
+    /// trip between nodes, and the same on all
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    heartbeat: Option<Duration>,
+
+    /// Commands between snapshots; unless given, 10000 or the size of the table if that is larger
+    #[arg(long, value_name = "N")]
+    snapshot_every: Option<u64>,
+}
+
+impl Serve {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let mut stop = StopSignal::listen()?;
+        let node = Node::start(self.config(global)).await?;
+        let (clients, peers) = (node.address(), node.peer_address());
+        tracing::info!(node = node.name(), %clients, %peers, "listening");
+        if !node.has_cluster() {
+            tracing::info!("waiting for `flakelease cluster init` or `flakelease member add`");
+        }
+        tokio::select! {
+            failure = node.failed() => return Err(failure.into()),
+            () = stop.received() => {}
+        }
+        tracing::info!("stopping");
+        // A second signal cuts the hand-over short. That is as safe as a crash.
+        stop.interrupts(node.shutdown()).await
+    }
+
+    fn config(self, global: &Global) -> NodeConfig {
+        let mut config = NodeConfig::new(self.data_dir);
+        config.name = self.name;
+        config.listen = self.listen.to_string();
+        config.peer_listen = self.peer_listen.to_string();
+        config.advertise = self.advertise;
+        config.peer_advertise = self.peer_advertise;
+        config.cert_file = self.protection.cert;
+        config.key_file = self.protection.key;
+        config.ca_file = global.ca.clone();
+        config.tokens_file = self.protection.tokens;
+        config.insecure = self.protection.insecure;
+        config.heartbeat = self.heartbeat.unwrap_or(config.heartbeat);
+        config.snapshot_every = self.snapshot_every;
+        config
+    }
+}

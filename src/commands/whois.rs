@@ -1,0 +1,50 @@
+use anyhow::Result;
+use flakelease_common::Id;
+use flakelease_coordinator::api::{self, Entitlement};
+
+use crate::flags::Global;
+use crate::output;
+
+/// Find the lease of --pool that was entitled to mint an ID
+///
+/// Exits with 1 if neither a lease nor a reservation is known to have covered it.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  flakelease whois 1050118621198921728 --pool orders")]
+pub(crate) struct Whois {
+    /// A Snowflake ID
+    #[arg(value_parser = |text: &str| text.trim().trim_matches(['"', '\'']).parse::<Id>())]
+    id: Id,
+}
+
+impl Whois {
+    /// Whether someone was entitled.
+    pub(crate) async fn run(self, global: &Global) -> Result<bool> {
+        let whois = global.admin()?.whois(&global.pool, self.id).await?;
+        global.format.report(&whois, describe)?;
+        Ok(matches!(whois.entitlement, Entitlement::Leased | Entitlement::Reserved))
+    }
+}
+
+fn describe(whois: &api::Whois) -> String {
+    let entitlement = match whois.entitlement {
+        Entitlement::Reserved => "reserved for a generator outside the cluster".into(),
+        Entitlement::NoLease => "no lease covered this worker at this time".into(),
+        Entitlement::NoLongerKnown => "no longer known".into(),
+        other => other.to_string(),
+    };
+    let window = whois.not_before.zip(whois.not_after);
+    let fields = [
+        ("id", Some(whois.id.to_string())),
+        ("pool", Some(whois.pool.clone())),
+        ("time", Some(whois.time.to_string())),
+        ("worker", Some(whois.worker.to_string())),
+        ("sequence", Some(whois.sequence.to_string())),
+        ("entitlement", Some(entitlement)),
+        ("holder", whois.holder.clone()),
+        ("epoch", whois.epoch.map(|epoch| epoch.to_string())),
+        ("window", window.map(|(from, until)| format!("{from} until {until}"))),
+        ("lease", whois.open.map(|open| if open { "open" } else { "closed" }.into())),
+    ];
+    output::fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))))
+}
