@@ -40,3 +40,16 @@ async fn both_ends_take_up_a_new_token() {
         until(async || fetch(&client, &server).await.is_ok() == admitted).await;
     }
 }
+
+#[tokio::test]
+async fn a_peer_whose_ca_is_dropped_loses_its_open_connection() {
+    let (live, peer) = (pki(), pki());
+    let [own_ca, peer_ca] = [&live, &peer].map(|dir| fs::read(dir.path().join("ca.pem")).unwrap());
+    fs::write(peer.path().join("ca.pem"), &own_ca).unwrap();
+    fs::write(live.path().join("ca.pem"), peer_ca).unwrap();
+    let server = start_tls(live.path(), true);
+    let client = client_of(peer.path(), Some(peer.path()));
+    fetch(&client, &server).await.unwrap();
+    fs::write(live.path().join("ca.pem"), own_ca).unwrap();
+    until(async || fetch(&client, &server).await.is_err()).await;
+}

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use rustls::ServerConfig;
 use tokio::task::{self, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
@@ -69,6 +70,7 @@ pub async fn serve(
     let mut server = Server {
         // This builds the routes now. Without it axum does so for each request.
         router: router.with_state(()),
+        terms: options.tls.as_ref().and_then(Tls::terms),
         options,
         tasks: JoinSet::new(),
         open: HashMap::new(),
@@ -80,26 +82,31 @@ pub async fn serve(
     let mut shutdown = pin!(shutdown);
     loop {
         tokio::select! {
-            biased;
-            () = &mut shutdown => break,
-            Some(ended) = server.tasks.join_next_with_id() => {
-                server.open.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
-            }
-            _ = sweeps.tick() => server.close_overdue(),
-            accepted = listener.accept() => match accepted {
-                Ok(stream) => server.admit(stream).await,
-                Err(error) => server.recover(&error).await,
-            },
+                   biased;
+                   () = &mut shutdown => break,
+                   Some(ended) = server.tasks.join_next_with_id() => {
+                       server.open.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+                   }
+                   _ = sweeps.tick() => {
+        server.close_overdue();
+        server.close_if_terms_changed();
         }
+                   accepted = listener.accept() => match accepted {
+                       Ok(stream) => server.admit(stream).await,
+                       Err(error) => server.recover(&error).await,
+                   },
+               }
     }
     drop(listener);
-    server.open.values().for_each(|activity| activity.close.notify_one());
+    server.close_all();
     while server.tasks.join_next().await.is_some() {}
 }
 
 struct Server {
     router: Router,
     options: Options,
+    /// The mutual TLS settings that the open connections were admitted by.
+    terms: Option<Arc<ServerConfig>>,
     tasks: JoinSet<()>,
     /// The connections that have not been told to close.
     open: HashMap<task::Id, Arc<Activity>>,
@@ -157,6 +164,19 @@ impl Server {
             now.saturating_duration_since(activity.since()) > limit
         });
         overdue.for_each(|(_, activity)| activity.close.notify_one());
+    }
+
+    /// A peer whose CA was taken out of the bundle must not stay in on an old connection.
+    fn close_if_terms_changed(&mut self) {
+        let terms = self.options.tls.as_ref().and_then(Tls::terms);
+        if terms.as_ref().map(Arc::as_ptr) != self.terms.as_ref().map(Arc::as_ptr) {
+            self.terms = terms;
+            self.close_all();
+        }
+    }
+
+    fn close_all(&mut self) {
+        self.open.drain().for_each(|(_, activity)| activity.close.notify_one());
     }
 
     /// Outlasts a failed accept, which means that a client left early or that files ran out.

@@ -12,7 +12,10 @@ use crate::net::{SetupError, pem};
 
 /// The TLS settings of a server. New connections use replaced files within a second.
 #[derive(Clone, Debug)]
-pub struct Tls(Arc<Watched<ServerConfig>>);
+pub struct Tls {
+    config: Arc<Watched<ServerConfig>>,
+    mutual: bool,
+}
 
 impl Tls {
     /// Reads PEM files. With `client_ca_file`, each client must show a certificate signed by it.
@@ -24,11 +27,19 @@ impl Tls {
         let mut sources =
             vec![Source::read("certificate", cert_file)?, Source::read("key", key_file)?];
         sources.extend(client_ca_file.map(|path| Source::read("CA file", path)).transpose()?);
-        Watched::new(sources, configure).map(Arc::new).map(Self)
+        let config = Arc::new(Watched::new(sources, configure)?);
+        Ok(Self { config, mutual: client_ca_file.is_some() })
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
-        Arc::clone(&self.0.get()).into()
+        Arc::clone(&self.config.get()).into()
+    }
+
+    /// The settings by which clients are admitted, if they are admitted by certificate. Asking
+    /// also looks at the files, so a broken one is logged before the next client comes.
+    pub(super) fn terms(&self) -> Option<Arc<ServerConfig>> {
+        let config = self.config.get();
+        self.mutual.then(|| Arc::clone(&config))
     }
 }
 
