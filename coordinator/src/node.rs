@@ -126,6 +126,11 @@ impl Node {
         self.service.folder.cluster().is_some()
     }
 
+    /// Whether it leads, and has just heard from a quorum.
+    pub fn is_leader(&self) -> bool {
+        self.service.report().leads.is_some()
+    }
+
     /// Waits for a failure that the node cannot survive, such as a full disk. The node then
     /// acknowledges nothing more, and should be dropped.
     pub async fn failed(&self) -> NodeError {

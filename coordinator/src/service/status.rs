@@ -18,7 +18,7 @@ use crate::raft::peers::Peer;
 use crate::storage::records::{Member, Membership, NodeId};
 
 impl Service {
-    pub(super) fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         // A leader that is cut off still calls itself one.
