@@ -4,5 +4,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod limits;
 mod offline;
 mod postgres;
+mod security;
+mod sidecar;

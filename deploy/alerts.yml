@@ -1,0 +1,116 @@
+# Prometheus alerts for flakelease. The runbooks are in docs/operations.md.
+# Coordinators are grouped by `job`, so give each cluster a job of its own.
+groups:
+  - name: flakelease-coordinator
+    rules:
+      # Agents have one TTL (30 s by default) from the last renewal, so this cannot wait long.
+      - alert: FlakeleaseNoLeader
+        expr: max by (job) (flakelease_is_leader) == 0
+        for: 10s
+        labels: { severity: critical }
+        annotations:
+          summary: No node leads with a quorum, so agents halt as their leases run out.
+
+      - alert: FlakeleaseNodeDown
+        expr: up{job="flakelease"} == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+
+      - alert: FlakeleaseMemberUnreachable
+        expr: max by (job, member) (flakelease_member_up) == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The leader cannot reach {{ $labels.member }}. Run `flakelease status`."
+
+      - alert: FlakeleaseClockOffset
+        expr: abs(flakelease_clock_offset_seconds) > ignoring (member) group_left flakelease_max_skew_seconds / 2
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of {{ $labels.member }} is off by over half of the skew limit."
+
+      - alert: FlakeleaseAgentClockSkew
+        expr: sum by (job) (rate(flakelease_refusals_total{code="clock_skew"}[2m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Agents are being refused because their clocks are too far from the cluster's.
+
+      # Lapsed workers go to whoever asks next, so they count as available.
+      - alert: FlakeleasePoolNearlyFull
+        expr: |
+          max by (job, pool) (
+            sum without (state) (flakelease_pool_workers{state="leased"})
+            / sum without (state) (flakelease_pool_workers{state!="reserved"})
+          ) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 80% of the workers of pool {{ $labels.pool }} are leased."
+
+      - alert: FlakeleasePoolExhausted
+        expr: sum by (job) (rate(flakelease_refusals_total{code="pool_exhausted"}[2m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Agents cannot start, because a pool has no free worker.
+
+      - alert: FlakeleaseLayoutEnding
+        expr: min by (job, pool) (flakelease_pool_end_timestamp_seconds) - time() < 365 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The time field of pool {{ $labels.pool }} runs out within a year."
+
+      - alert: FlakeleaseSlowDisk
+        expr: histogram_quantile(0.99, rate(flakelease_fsync_seconds_bucket[5m])) > 0.25
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Syncing the log of {{ $labels.instance }} takes over 250 ms."
+
+      - alert: FlakeleaseSlowCommits
+        expr: histogram_quantile(0.99, rate(flakelease_commit_seconds_bucket[5m])) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Writes through {{ $labels.instance }} take over a second."
+
+      - alert: FlakeleaseLeaderFlapping
+        expr: max by (job) (increase(flakelease_leader_changes_total[15m])) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: The leader keeps changing. Look for a slow disk or a lossy network.
+
+  - name: flakelease-agent
+    rules:
+      - alert: FlakeleaseAgentHalted
+        expr: flakelease_agent_ready == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot mint IDs of pool {{ $labels.pool }}."
+
+      # A halt can begin and end between two scrapes.
+      - alert: FlakeleaseAgentWasHalted
+        expr: increase(flakelease_agent_halts_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} halted lately: {{ $labels.cause }}."
+
+      # A healthy agent renews with two thirds of its TTL left, whatever that TTL is.
+      - alert: FlakeleaseLeaseRunningOut
+        expr: |
+          flakelease_agent_lease_time_left_seconds
+            < max_over_time(flakelease_agent_lease_time_left_seconds[5m]) / 2
+          and flakelease_agent_ready == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has missed a renewal, and will halt without one."
+
+      - alert: FlakeleaseSidecarRefusing
+        expr: rate(flakelease_sidecar_requests_total{outcome=~"halted|overloaded"}[2m]) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} is refusing requests: {{ $labels.outcome }}."

@@ -1,0 +1,10 @@
+# Run build-image.sh, which puts the static binary and two empty folders beside this file.
+FROM scratch
+COPY flakelease /flakelease
+# A new volume takes the owner of the folder that it is mounted on.
+COPY --chown=65532:65532 data /data
+COPY --chown=65532:65532 certs /certs
+USER 65532:65532
+EXPOSE 7400 7500 7600
+ENTRYPOINT ["/flakelease"]
+CMD ["--help"]
