@@ -6,6 +6,9 @@
 //! One acquisition goes from `http::leases` to `service::proposer`, into the log in `storage` by
 //! way of `raft`, and from `raft::machine` to the rules in `table::leases`.
 
+// Without this feature nothing exports the table, whose items are `pub` for the simulator.
+#![cfg_attr(not(feature = "simulation"), allow(unreachable_pub))]
+
 mod admin;
 pub mod api;
 mod backup;
@@ -27,6 +30,8 @@ mod service;
 pub mod simulation;
 mod storage;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use admin::{Admin, AdminConfig, AdminError, InitOptions, Origin};
 pub use backup::verify_backup;

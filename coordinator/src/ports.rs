@@ -66,13 +66,9 @@ impl Port {
         let address = listener.local_addr().expect("a TCP listener has an address");
         let url = Endpoint::parse(advertise.unwrap_or(&address.to_string()), tls.is_some())?;
         // A node that advertises a name of its own expects to be called by it.
-        let local = address.ip().is_loopback() && tls.is_none() && !names_a_host(&url);
-        let access = Access::new(tokens, local);
+        let parsed = reqwest::Url::parse(url.as_str()).ok();
+        let access = Access::new(tokens, address.ip().is_loopback() && tls.is_none())
+            .also_named(parsed.as_ref().and_then(reqwest::Url::domain));
         Ok(Self { listener, options: Options { tls, ..Options::default() }, access, address, url })
     }
-}
-
-fn names_a_host(url: &Endpoint) -> bool {
-    let url = reqwest::Url::parse(url.as_str());
-    url.is_ok_and(|url| url.domain().is_some_and(|domain| domain != "localhost"))
 }

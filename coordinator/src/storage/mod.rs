@@ -19,7 +19,7 @@ mod marker;
 pub(crate) mod records;
 pub(crate) mod snapshot;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod writer;
 
 use std::io;

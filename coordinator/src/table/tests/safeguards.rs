@@ -1,0 +1,223 @@
+//! Each scenario returns whether the table held. It must hold as shipped, and must fail with its
+//! one safeguard removed, which shows that the scenario tests what it claims to.
+
+use super::*;
+
+fn needs(rule: Safeguard, workers: &str, scenario: fn(Rig) -> bool) {
+    assert!(scenario(Rig::new(workers)), "the shipped table fails");
+    let sabotaged = Rig::with(Without(Some(rule)), Layout::TWITTER, workers);
+    assert!(!scenario(sabotaged), "the scenario does not need {rule:?}");
+}
+
+#[test]
+fn a_clock_behind_the_last_window_gets_no_grant() {
+    needs(Safeguard::AcquireCeiling, "0", |mut rig| {
+        let first = rig.acquire(1, 1, 0).unwrap();
+        rig.release(&first, Some(300)).unwrap();
+        rig.acquire(2, 1, 300).is_err() && rig.acquire(2, 1, 301).is_ok()
+    });
+}
+
+#[test]
+fn taking_one_worker_closes_the_whole_lease() {
+    needs(Safeguard::TakeoverClosesLease, "0-1", |mut rig| {
+        let both = rig.acquire(1, 2, 0).unwrap();
+        rig.now = 1500;
+        rig.acquire(2, 1, 1500).unwrap();
+        rig.renew(&both, 1500).is_err()
+    });
+}
+
+#[test]
+fn a_late_renewal_never_lowers_the_ceiling() {
+    needs(Safeguard::RenewMax, "0", |mut rig| {
+        let lease = rig.acquire(1, 1, 0).unwrap();
+        rig.renew(&lease, 400).unwrap();
+        rig.renew(&lease, 100).unwrap().not_after == at(1400)
+    });
+}
+
+#[test]
+fn a_closed_lease_cannot_be_renewed() {
+    needs(Safeguard::RenewOpen, "0", |mut rig| {
+        let lease = rig.acquire(1, 1, 0).unwrap();
+        rig.revoke(&lease).unwrap();
+        rig.renew(&lease, 100).is_err_and(|error| error.code == ErrorCode::LeaseClosed)
+    });
+}
+
+#[test]
+fn a_renewal_keeps_others_off_the_worker() {
+    needs(Safeguard::RenewRaisesWorkers, "0", |mut rig| {
+        let lease = rig.acquire(1, 1, 0).unwrap();
+        rig.now = 900;
+        rig.renew(&lease, 900).unwrap();
+        rig.now = 1600;
+        rig.acquire(2, 1, 1600).is_err()
+    });
+}
+
+#[test]
+fn a_repeated_release_does_not_touch_the_next_holder() {
+    needs(Safeguard::ReleaseOpen, "0", |mut rig| {
+        let first = rig.acquire(1, 1, 0).unwrap();
+        rig.release(&first, Some(10)).unwrap();
+        let second = rig.acquire(2, 1, 20).unwrap();
+        let _ = rig.release(&first, Some(10));
+        rig.revoke(&second).unwrap();
+        rig.acquire(3, 1, 30).is_err()
+    });
+}
+
+#[test]
+fn releasing_an_unused_lease_does_not_reopen_earlier_windows() {
+    needs(Safeguard::ReleaseFloor, "0", |mut rig| {
+        let first = rig.acquire(1, 1, 0).unwrap();
+        rig.release(&first, Some(200)).unwrap();
+        let unused = rig.acquire(2, 1, 201).unwrap();
+        rig.release(&unused, None).unwrap();
+        rig.acquire(3, 1, 200).is_err()
+    });
+}
+
+#[test]
+fn the_last_tick_used_is_not_granted_again() {
+    needs(Safeguard::ReleasePlusOne, "0", |mut rig| {
+        let first = rig.acquire(1, 1, 0).unwrap();
+        rig.release(&first, Some(200)).unwrap();
+        rig.acquire(2, 1, 200).is_err()
+    });
+}
+
+#[test]
+fn a_revoked_window_stays_out_of_use() {
+    needs(Safeguard::RevokeKeepsCeiling, "0", |mut rig| {
+        let lease = rig.acquire(1, 1, 0).unwrap();
+        rig.revoke(&lease).unwrap();
+        rig.now = 900;
+        rig.acquire(2, 1, 999).is_err() && rig.acquire(2, 1, 1000).is_ok()
+    });
+}
+
+#[test]
+fn each_grant_has_a_higher_epoch() {
+    needs(Safeguard::RaiseEpoch, "0", |mut rig| {
+        let first = rig.acquire(1, 1, 0).unwrap();
+        rig.release(&first, None).unwrap();
+        rig.acquire(2, 1, 0).unwrap().epoch > first.epoch
+    });
+}
+
+#[test]
+fn a_restore_waits_out_every_window_that_it_cannot_know() {
+    needs(Safeguard::RestoreWaits, "0", |mut rig| {
+        rig.restore(rig.backup());
+        rig.now = 11_000;
+        let early = rig.acquire(1, 1, 10_999);
+        early.is_err_and(|error| (error.code, error.retry_after_ms) == (ErrorCode::NotYet, Some(1)))
+            && rig.acquire(1, 1, 11_000).is_ok()
+    });
+}
+
+#[test]
+fn a_restore_closes_the_leases_in_the_backup() {
+    needs(Safeguard::RestoreClosesLeases, "0", |mut rig| {
+        let lease = rig.acquire(1, 1, 0).unwrap();
+        rig.restore(rig.backup());
+        rig.renew(&lease, 0).is_err()
+    });
+}
+
+#[test]
+fn a_restore_skips_the_epochs_granted_after_the_backup() {
+    needs(Safeguard::RestoreJumpsEpoch, "0", |mut rig| {
+        let backup = rig.backup();
+        let lost = rig.acquire(1, 1, 0).unwrap();
+        rig.restore(backup);
+        rig.now = 11_000;
+        rig.acquire(2, 1, 11_000).unwrap().epoch > lost.epoch
+    });
+}
+
+#[test]
+fn a_restore_waits_by_the_larger_of_the_old_and_the_new_limits() {
+    let start = Rig::new("0").backup();
+    let limits = Limits { max_ttl: Duration::from_secs(1), max_skew: Duration::from_secs(2) };
+    let mut table = Table::default();
+    table.apply(Without(None), &Command { now: at(0), op: Op::Init { limits, start } }).unwrap();
+    assert_eq!(table.not_before(), at(10_000 + 2 * 2000));
+}
+
+#[test]
+fn windows_are_whole_ticks() {
+    let mut rig = Rig::with(Without(None), Layout::SONYFLAKE, "0");
+    let first = rig.acquire(1, 1, 17).unwrap();
+    assert_eq!((first.not_before, first.not_after), (at(10), at(1010)));
+    rig.release(&first, Some(21)).unwrap();
+    assert_eq!(code(rig.acquire(2, 1, 29)), ErrorCode::PoolExhausted);
+    assert_eq!(rig.acquire(2, 1, 30).unwrap().not_before, at(30));
+}
+
+#[test]
+fn a_lapsed_lease_is_open_and_renewable_until_it_is_taken() {
+    let mut rig = Rig::new("0");
+    let lease = rig.acquire(1, 1, 0).unwrap();
+    rig.now = 60_000;
+    assert!(rig.is_open(&lease));
+    assert_eq!(rig.renew(&lease, 60_000).unwrap().not_after, at(61_000));
+
+    rig.now = 61_499;
+    let refusal = rig.acquire(2, 1, 61_499).unwrap_err();
+    assert_eq!((refusal.code, refusal.retry_after_ms), (ErrorCode::PoolExhausted, Some(1)));
+    rig.now = 61_500;
+    rig.acquire(2, 1, 61_500).unwrap();
+    rig.now = 0;
+    assert!(!rig.is_open(&lease), "no clock reopens a lease");
+}
+
+#[test]
+fn a_release_trims_history_to_what_was_used() {
+    let mut rig = Rig::new("0");
+    let first = rig.acquire(1, 1, 0).unwrap();
+    rig.release(&first, Some(100)).unwrap();
+    let second = rig.acquire(2, 1, 200).unwrap();
+    assert_eq!(rig.whois(0, 100), (Entitlement::Leased, Some(first.epoch)));
+    assert_eq!(rig.whois(0, 101), (Entitlement::NoLease, None));
+    assert_eq!(rig.whois(0, 200), (Entitlement::Leased, Some(second.epoch)));
+}
+
+#[test]
+fn a_retried_acquisition_gets_the_same_lease() {
+    let mut rig = Rig::new("0-7");
+    let lease = rig.acquire(1, 2, 0).unwrap();
+    assert_eq!(rig.acquire(1, 2, 300), Ok(lease));
+}
+
+#[test]
+fn only_its_token_renews_or_releases_a_lease() {
+    let mut rig = Rig::new("0");
+    let mut forged = rig.acquire(1, 1, 0).unwrap();
+    forged.holder = "2".into();
+    assert_eq!(code(rig.renew(&forged, 0)), ErrorCode::WrongToken);
+    assert_eq!(code(rig.release(&forged, None)), ErrorCode::WrongToken);
+}
+
+#[test]
+fn a_skewed_clock_is_refused_but_still_hears_of_its_closed_lease() {
+    let mut rig = Rig::new("0-1");
+    rig.now = 1000;
+    let lease = rig.acquire(1, 1, 1500).unwrap();
+    assert_eq!(code(rig.acquire(2, 1, 1501)), ErrorCode::ClockSkew);
+    assert_eq!(code(rig.renew(&lease, 499)), ErrorCode::ClockSkew);
+    rig.revoke(&lease).unwrap();
+    assert_eq!(code(rig.renew(&lease, 499)), ErrorCode::LeaseClosed);
+}
+
+#[test]
+fn a_cluster_time_far_ahead_leaves_no_trace() {
+    let mut rig = Rig::new("0");
+    rig.now = 31_536_000_000;
+    assert_eq!(code(rig.acquire(1, 1, 0)), ErrorCode::ClockSkew);
+    rig.now = 0;
+    rig.acquire(1, 1, 0).unwrap();
+}

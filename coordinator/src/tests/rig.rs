@@ -1,0 +1,157 @@
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flakelease_common::net::client::{CallError, Credentials, HttpClient, Method, call};
+use flakelease_common::protocol::Acquire;
+use flakelease_common::safeguard::Enforced;
+use flakelease_common::{Clock, Lease, MonoTime, SystemClock, Token, WallTime};
+use tempfile::TempDir;
+
+use crate::host::Host;
+use crate::table::{Command, Outcome, Table};
+use crate::{Admin, InitOptions, Node, NodeConfig, Origin};
+
+#[derive(Debug, Default)]
+pub(crate) struct TestHost {
+    pub(crate) clock_offset_ms: AtomicI64,
+    /// While set, a sync waits.
+    pub(crate) stalled: AtomicBool,
+    pub(crate) full: AtomicBool,
+    pub(crate) syncs_begun: AtomicU64,
+    /// The table after the last command applied.
+    pub(crate) table: Mutex<Table>,
+}
+
+impl Clock for TestHost {
+    fn wall(&self) -> WallTime {
+        let offset = self.clock_offset_ms.load(SeqCst);
+        WallTime::from_unix_ms(SystemClock.wall().unix_ms().saturating_add_signed(offset))
+    }
+
+    fn mono(&self) -> MonoTime {
+        SystemClock.mono()
+    }
+}
+
+impl Host for TestHost {
+    fn sync(&self, _: &File) -> io::Result<()> {
+        self.syncs_begun.fetch_add(1, SeqCst);
+        while self.stalled.load(SeqCst) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if self.full.load(SeqCst) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
+    fn apply(&self, _: u64, table: &mut Table, command: &Command) -> Outcome {
+        let outcome = table.apply(Enforced, command);
+        self.table.lock().unwrap().clone_from(table);
+        outcome
+    }
+}
+
+pub(crate) fn copy_dir(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_dir(&entry.path(), &target);
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+pub(crate) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let poll = async {
+        loop {
+            match check().await {
+                Some(value) => return value,
+                None => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
+        }
+    };
+    let waited = tokio::time::timeout(Duration::from_secs(60), poll).await;
+    waited.unwrap_or_else(|_| panic!("timed out waiting until {what}"))
+}
+
+pub(super) struct Seat {
+    pub(super) config: NodeConfig,
+    pub(super) host: Arc<TestHost>,
+    pub(super) node: Option<Node>,
+}
+
+impl Seat {
+    pub(super) async fn start(&mut self) {
+        let start = async || Node::start_on(self.config.clone(), self.host.clone()).await.ok();
+        let node = until("the node starts", start).await;
+        self.config.listen = node.address().to_string();
+        self.config.peer_listen = node.peer_address().to_string();
+        self.node = Some(node);
+    }
+
+    pub(super) async fn stop(&mut self) {
+        self.node.take().unwrap().shutdown().await;
+    }
+
+    pub(super) fn admin(&self) -> Admin {
+        Admin::new([&self.config.listen]).unwrap()
+    }
+
+    pub(super) async fn try_acquire(&self, token: u128) -> Result<Lease, CallError> {
+        let http = HttpClient::new(&Credentials::default()).unwrap();
+        let (endpoint, timeout) = (self.config.listen.parse().unwrap(), Duration::from_secs(30));
+        let request = http.request(Method::POST, &endpoint, "/v1/pools/default/leases", timeout);
+        call(request.json(&Acquire::new(Token::from_bits(token), SystemClock.wall()))).await
+    }
+
+    pub(super) async fn acquire(&self, token: u128) -> Lease {
+        until("a lease is granted", async || self.try_acquire(token).await.ok()).await
+    }
+}
+
+pub(super) struct Cluster {
+    pub(super) seats: Vec<Seat>,
+    pub(super) dir: TempDir,
+}
+
+impl Cluster {
+    pub(super) async fn start(size: usize, adjust: impl Fn(&mut NodeConfig)) -> Self {
+        let (dir, mut seats) = (tempfile::tempdir().unwrap(), Vec::new());
+        // On an address of its own, no other test takes a port while a node is restarting.
+        let [a, b]: [u8; 2] = rand::random();
+        let ip =
+            if cfg!(target_os = "linux") { format!("127.77.{a}.{b}") } else { "127.0.0.1".into() };
+        for number in 0..size {
+            let mut config = NodeConfig::new(dir.path().join(number.to_string()));
+            (config.listen, config.peer_listen) = (format!("{ip}:0"), format!("{ip}:0"));
+            adjust(&mut config);
+            seats.push(Seat { config, host: Arc::default(), node: None });
+            seats[number].start().await;
+        }
+        let admin = Admin::new(seats.iter().map(|seat| &seat.config.listen)).unwrap();
+        admin.init(&InitOptions::new(Origin::FirstBoot)).await.unwrap();
+        Self { seats, dir }
+    }
+
+    /// The places of the leader and of one follower.
+    pub(super) async fn roles(&self) -> (usize, usize) {
+        let leads = |seat: &Seat| seat.node.as_ref().is_some_and(Node::is_leader);
+        let leader = until("a node leads", async || self.seats.iter().position(leads)).await;
+        (leader, (leader + 1) % self.seats.len())
+    }
+
+    /// Waits until every node has applied up to `lease`, and all hold the same table.
+    pub(super) async fn agrees_on(&self, lease: &Lease) {
+        until("the replicas agree", async || {
+            let tables: Vec<_> =
+                self.seats.iter().map(|seat| seat.host.table.lock().unwrap().clone()).collect();
+            let same = tables.iter().all(|table| *table == tables[0]);
+            (same && tables[0].epoch() >= lease.epoch).then_some(())
+        })
+        .await;
+    }
+}
