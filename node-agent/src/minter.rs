@@ -14,18 +14,20 @@ use std::time::{Duration, Instant};
 use flakelease_common::safeguard::Safeguards;
 use flakelease_common::{Clock, SystemClock, Tick};
 
-use crate::cursor::Run;
+use crate::cursor::{Cursor, Run};
 use crate::error::MintError;
 use crate::fork;
 use crate::generator::{Generator, Now, Window};
-use crate::stopwatch::{Reading, Span, Stopwatch};
+use crate::stopwatch::{self, Reading, Span};
 
 /// A wait gives up when the clock has not moved for this long.
 const STALL_LIMIT: Duration = Duration::from_millis(100);
 /// The clock shows whole milliseconds, so the last one of a wait is slept in steps of this.
 const NAP: Duration = Duration::from_micros(100);
+/// A long wait is broken up, since the clock may step forward again, or the agent shut down.
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// A thread keeps a shortcut for each of this many agents.
-const SHORTCUTS: usize = 4;
+const SLOTS: usize = 4;
 
 struct Shortcut {
     minter: usize,
@@ -34,15 +36,9 @@ struct Shortcut {
     span: Span,
 }
 
-struct Local {
-    stopwatch: Stopwatch,
-    shortcuts: [Option<Shortcut>; SHORTCUTS],
-}
-
 thread_local! {
-    static LOCAL: RefCell<Local> = const {
-        RefCell::new(Local { stopwatch: Stopwatch::new(), shortcuts: [const { None }; SHORTCUTS] })
-    };
+    static SHORTCUTS: RefCell<[Option<Shortcut>; SLOTS]> =
+        const { RefCell::new([const { None }; SLOTS]) };
 }
 
 #[derive(Debug)]
@@ -68,7 +64,7 @@ impl<S: Safeguards> Minter<S> {
             serial: SERIAL.fetch_add(1, Relaxed),
             fork_depth: fork::watch(),
             generator,
-            takes_shortcuts: clock.is_none() && Stopwatch::is_supported(),
+            takes_shortcuts: clock.is_none() && stopwatch::is_supported(),
             clock: clock.unwrap_or_else(|| Arc::new(SystemClock)),
             max_backward_step,
         }
@@ -90,9 +86,9 @@ impl<S: Safeguards> Minter<S> {
         want: u64,
         read: impl FnOnce(&Window, Run) -> T,
     ) -> Option<T> {
-        let minted = LOCAL.try_with(|local| {
-            let local = local.try_borrow().ok()?;
-            let shortcut = local.shortcuts[self.serial % SHORTCUTS].as_ref()?;
+        let minted = SHORTCUTS.try_with(|slots| {
+            let slots = slots.try_borrow().ok()?;
+            let shortcut = slots[self.serial % SLOTS].as_ref()?;
             if shortcut.minter != self.serial || self.is_forked() || !shortcut.span.holds_now() {
                 return None;
             }
@@ -126,12 +122,11 @@ impl<S: Safeguards> Minter<S> {
 
     fn keep_shortcut(&self, window: &Arc<Window>, tick: Tick, reading: &Reading) {
         let to_next_tick = reading.until(window.space.layout.time_of(tick.next()));
-        let limit = to_next_tick.min(window.deadline().since(reading.now.mono));
+        let span = reading.span(to_next_tick.min(window.deadline().since(reading.now.mono)));
         // A thread that is exiting has no storage left, and needs no shortcut.
-        let _ = LOCAL.try_with(|local| {
-            let Ok(mut local) = local.try_borrow_mut() else { return };
-            let span = local.stopwatch.span(reading, limit);
-            match &mut local.shortcuts[self.serial % SHORTCUTS] {
+        let _ = SHORTCUTS.try_with(|slots| {
+            let Ok(mut slots) = slots.try_borrow_mut() else { return };
+            match &mut slots[self.serial % SLOTS] {
                 Some(kept) if Arc::ptr_eq(&kept.window, window) => {
                     (kept.tick, kept.span) = (tick, span);
                 }
@@ -172,7 +167,9 @@ impl<S: Safeguards> Minter<S> {
                     blocked = Some((window.load(), Instant::now() + 2 * longest + STALL_LIMIT));
                 }
             }
-            std::thread::sleep(delay.saturating_sub(Duration::from_millis(1)).max(NAP));
+            std::thread::sleep(
+                delay.saturating_sub(Duration::from_millis(1)).clamp(NAP, LONGEST_NAP),
+            );
         }
     }
 
@@ -194,6 +191,10 @@ impl<S: Safeguards> Minter<S> {
             return Some(self.generator.absence(MintError::NoLease));
         };
         let seen = window.load();
+        // With no look at the clock: this also runs when the thread unwinds from a panic in it.
+        if seen == Cursor::SEALED {
+            return Some(self.generator.absence(MintError::LeaseLost));
+        }
         let error = self.generator.plan(&window, seen, self.now(), 1).err();
         error.filter(|error| self.delay(*error).is_none())
     }

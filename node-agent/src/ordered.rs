@@ -6,13 +6,13 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use flakelease_common::{Clock, SystemClock, WallTime};
+use flakelease_common::WallTime;
 use rand::rngs::{StdRng, SysRng};
 use rand::{RngExt, SeedableRng};
 use ulid::Ulid;
 use uuid::Uuid;
 
-use crate::fork;
+use crate::{fork, stopwatch};
 
 const TIME_BITS: u32 = 48;
 /// RFC 9562's longest counter. The 32 bits below it are drawn anew for each UUID.
@@ -43,7 +43,7 @@ pub enum OrderedIdError {
 /// After at least 2^41 in one millisecond, or if the clock is past the year 10889.
 pub fn uuid7() -> Result<Uuid, OrderedIdError> {
     static STREAM: PerProcess = PerProcess::new();
-    let now = SystemClock.wall();
+    let now = stopwatch::wall();
     STREAM.with(|stream| stream.uuid7(now))
 }
 
@@ -60,7 +60,7 @@ pub fn uuid7() -> Result<Uuid, OrderedIdError> {
 /// After at least 2^79 in one millisecond, or if the clock is past the year 10889.
 pub fn ulid() -> Result<Ulid, OrderedIdError> {
     static STREAM: PerProcess = PerProcess::new();
-    let now = SystemClock.wall();
+    let now = stopwatch::wall();
     STREAM.with(|stream| stream.ulid(now))
 }
 

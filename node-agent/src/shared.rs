@@ -56,16 +56,18 @@ impl<S: Safeguards> Shared<S> {
     /// Tells the watchers and the log if the agent has halted, resumed or changed leases.
     pub(crate) fn publish(&self) -> Arc<Status> {
         let status = Arc::new(self.status());
-        self.counters.observe(status.halt);
         let before = Arc::clone(&self.published.borrow());
+        // A first lease that was long in coming needs a renewal before its first use.
+        if (before.halt, status.halt) == (Some(MintError::NoLease), Some(MintError::LeaseExpired)) {
+            return status;
+        }
+        self.counters.observe(status.halt);
         if before.gist() == status.gist() {
             return status;
         }
         let pool = &self.pool;
         match (before.halt, status.halt) {
             (None | Some(MintError::NoLease), None) | (_, Some(MintError::ShutDown)) => {}
-            // A lease that was long in coming needs a renewal before its first use.
-            (Some(MintError::NoLease), Some(_)) => {}
             (_, Some(halt)) => tracing::warn!(pool, cause = halt.cause(), "minting halted: {halt}"),
             (Some(_), None) => tracing::info!(pool, "minting resumed"),
         }

@@ -48,12 +48,11 @@ pub struct StatusWatch(pub(crate) watch::Receiver<Arc<Status>>);
 impl StatusWatch {
     /// Waits for the next change, on any executor. `None` once the shutdown has been reported.
     pub async fn changed(&mut self) -> Option<Status> {
-        let seen_all = !self.0.has_changed().unwrap_or(true);
-        if seen_all && self.0.borrow().halt == Some(MintError::ShutDown) {
-            // The shutdown may have come between those two looks.
-            if !self.0.has_changed().unwrap_or(true) {
-                return None;
-            }
+        let is_over = |latest: watch::Ref<'_, Arc<Status>>| {
+            !latest.has_changed() && latest.halt == Some(MintError::ShutDown)
+        };
+        if is_over(self.0.borrow()) {
+            return None;
         }
         self.0.changed().await.ok()?;
         Some(Status::clone(&self.0.borrow_and_update()))

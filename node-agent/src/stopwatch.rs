@@ -12,6 +12,8 @@
 //!
 //! Uniqueness rests on none of this: a span only lets a thread stay in a tick that it has checked.
 
+use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flakelease_common::{Clock, SystemClock, WallTime};
@@ -23,6 +25,37 @@ const LONGEST: Duration = Duration::from_micros(50);
 const SHORTEST_SAMPLE: Duration = Duration::from_micros(5);
 /// Rates are cycles per nanosecond, times two to this power.
 const RATE_SHIFT: u32 = 16;
+
+thread_local! {
+    static STOPWATCH: RefCell<Stopwatch> = const { RefCell::new(Stopwatch::new()) };
+    static LAST_WALL: Cell<(WallTime, Span)> =
+        const { Cell::new((WallTime::from_unix_ms(0), Span { start: 0, cycles: 0 })) };
+}
+
+/// Whether this processor has a counter that runs at one rate in every power state.
+pub(crate) fn is_supported() -> bool {
+    static SUPPORTED: LazyLock<bool> = LazyLock::new(counter::is_steady);
+    *SUPPORTED
+}
+
+/// The system's wall clock, which is read again only when its millisecond may have ended.
+#[inline]
+pub(crate) fn wall() -> WallTime {
+    match LAST_WALL.get() {
+        (wall, span) if span.holds_now() => wall,
+        _ => read_wall(),
+    }
+}
+
+fn read_wall() -> WallTime {
+    if !is_supported() {
+        return SystemClock.wall();
+    }
+    let reading = Reading::take();
+    let wall = reading.now.wall;
+    LAST_WALL.set((wall, reading.span(reading.until(wall + Duration::from_millis(1)))));
+    wall
+}
 
 /// A range of the cycle counter.
 #[derive(Clone, Copy, Debug)]
@@ -65,27 +98,26 @@ impl Reading {
     pub(crate) fn until(&self, time: WallTime) -> Duration {
         Duration::from_millis(time.unix_ms()).saturating_sub(self.since_1970)
     }
+
+    /// A span that starts at this reading, and surely ends within `limit` of it.
+    pub(crate) fn span(&self, limit: Duration) -> Span {
+        STOPWATCH.with_borrow_mut(|stopwatch| stopwatch.span(self, limit))
+    }
 }
 
 /// One thread's measure of the counter.
 #[derive(Debug)]
-pub(crate) struct Stopwatch {
+struct Stopwatch {
     previous: Option<Reading>,
     rates: [u64; 2],
 }
 
 impl Stopwatch {
-    pub(crate) const fn new() -> Self {
+    const fn new() -> Self {
         Self { previous: None, rates: [0; 2] }
     }
 
-    /// Whether this processor has a counter that runs at one rate in every power state.
-    pub(crate) fn is_supported() -> bool {
-        counter::is_steady()
-    }
-
-    /// A span that starts at `reading`, and surely ends within `limit` of it.
-    pub(crate) fn span(&mut self, reading: &Reading, limit: Duration) -> Span {
+    fn span(&mut self, reading: &Reading, limit: Duration) -> Span {
         self.learn(reading);
         let nanos = limit.min(LONGEST).as_nanos() as u64;
         let cycles = nanos.saturating_mul(self.rates[0].min(self.rates[1])) >> RATE_SHIFT;

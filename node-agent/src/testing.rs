@@ -42,6 +42,7 @@ pub fn agent() -> Agent {
 }
 
 /// Stands in for the cluster behind one agent. Its lease has one worker, and never runs out.
+/// A watch on the agent hears of grants, revocations and the shutdown, but not of the clock.
 #[derive(Debug)]
 pub struct FakeLease {
     agent: Agent,

@@ -152,18 +152,25 @@ fn a_lazy_agent_says_why_it_waits_and_takes_up_a_new_token_file() {
 
 #[test]
 fn an_outage_halts_the_agent_and_it_resumes_on_the_same_lease() {
-    let mock = Mock::start();
-    let agent = mock.builder().ttl(SHORT_TTL).connect_blocking().unwrap();
+    let (mock, clock) = (Mock::start(), ManualClock::new(SystemClock.wall()));
+    let agent = mock.builder().clock(clock.clone()).ttl(LONG).connect_blocking().unwrap();
     let mut watch = agent.watch();
     mock.refuse(ErrorCode::Unavailable);
-    eventually(|| agent.status().last_failure.is_some());
-    while watch.changed_blocking().unwrap().halt != Some(MintError::LeaseExpired) {}
+    clock.advance(LONG);
     assert_eq!(agent.next_id(), Err(MintError::LeaseExpired));
+    assert_eq!(watch.changed_blocking().unwrap().halt, Some(MintError::LeaseExpired));
+    eventually(|| agent.status().last_failure.is_some());
     assert_eq!(agent.status().time_left, Duration::ZERO);
 
     mock.books().refusal = None;
     let no_timer = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    no_timer.block_on(agent.next_id_timeout(LONG)).unwrap();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| no_timer.block_on(agent.next_id_timeout(LONG)).unwrap());
+        eventually(|| {
+            clock.advance(Duration::from_millis(5));
+            waiting.is_finished()
+        });
+    });
     assert_eq!(agent.status().epoch, Some(Epoch::new(1)));
 
     agent.shutdown_blocking();
@@ -234,4 +241,38 @@ fn shutdown_ends_with_no_cluster_and_a_clock_that_stands_still() {
     mock.refuse(ErrorCode::Unavailable);
     agent.shutdown_blocking();
     assert_eq!(agent.next_id(), Err(MintError::ShutDown));
+}
+
+#[test]
+fn a_long_wait_for_the_first_lease_is_not_counted_as_a_halt() {
+    let (mock, clock) = (Mock::start(), ManualClock::new(SystemClock.wall()));
+    mock.refuse(ErrorCode::PoolExhausted);
+    let agent = mock.builder().clock(clock.clone()).ttl(LONG).connect_lazy().unwrap();
+    let mut watch = agent.watch();
+    eventually(|| agent.status().last_failure.is_some());
+    mock.books().refusal = None;
+    clock.advance(2 * LONG);
+    assert!(watch.changed_blocking().unwrap().is_ready());
+    assert!(agent.stats().halts.iter().all(|(_, count)| *count == 0));
+}
+
+#[test]
+fn a_panic_on_the_agents_thread_ends_minting_and_not_the_process() {
+    #[derive(Debug)]
+    struct Faulty(std::sync::Arc<AtomicBool>);
+    impl Clock for Faulty {
+        fn wall(&self) -> flakelease_agent::WallTime {
+            assert!(!self.0.load(Relaxed), "this clock is broken on purpose");
+            SystemClock.wall()
+        }
+        fn mono(&self) -> flakelease_agent::MonoTime {
+            SystemClock.mono()
+        }
+    }
+    let (mock, broken) = (Mock::start(), std::sync::Arc::new(AtomicBool::new(false)));
+    let agent = mock.builder().clock(Faulty(broken.clone())).connect_blocking().unwrap();
+    let mut watch = agent.watch();
+    broken.store(true, Relaxed);
+    assert_eq!(watch.changed_blocking().unwrap().halt, Some(MintError::ShutDown));
+    agent.shutdown_blocking();
 }

@@ -107,7 +107,9 @@ fn an_id_carries_the_tick_in_which_it_was_minted() {
     for round in 0..300_000 {
         let before = SystemClock.wall();
         let time = time_in(agents[round % 2].next_id().unwrap());
-        assert!((before..=SystemClock.wall()).contains(&time), "{time} after {before}");
+        let in_ulid = WallTime::from_unix_ms(ulid().unwrap().timestamp_ms());
+        let call = before..=SystemClock.wall();
+        assert!(call.contains(&time) && call.contains(&in_ulid), "{time}, {in_ulid}: {call:?}");
     }
 }
 
