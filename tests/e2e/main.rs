@@ -5,6 +5,7 @@
 mod support;
 
 mod limits;
+mod migration;
 mod offline;
 mod postgres;
 mod security;
