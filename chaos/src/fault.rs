@@ -182,7 +182,7 @@ impl Action {
             Self::Kill(parties) | Self::Disk(parties, _) => list(parties),
             Self::Pause(party) => party.to_string(),
             Self::Clock(parties, Skew { offset_ms: 0, drift, .. }) => {
-                format!("{}, at {:+}% speed", list(parties), drift / 10)
+                format!("{}, at {}% of the true speed", list(parties), 100 + drift / 10)
             }
             Self::Clock(parties, Skew { offset_ms, .. }) => {
                 let size = format_duration(Duration::from_millis(offset_ms.unsigned_abs()));

@@ -79,24 +79,25 @@ pub(super) fn run(
         if was_last {
             break;
         }
+        // Each agent that waits asks ten times a second, and each time is a write to the log.
+        thread::sleep(PACE.ttl.mul_f64(rng.random_range(0.0..2.0)));
     }
     machine.report(&Report::Resumed);
     Ok(())
 }
 
 impl Life<'_> {
-    /// Waits until the agent has minted for `span`, or else has minted after the healing, which
-    /// it then tells.
+    /// Waits until `span` after the agent's first ID, or until it has waited too long for one.
+    /// Once the faults have ended, it waits for an ID instead, and then returns true.
     fn stay(&self, span: Duration) -> bool {
         let minted = || Moment(self.minted.load(Relaxed));
-        let mut leaves = None;
+        let (gives_up, mut leaves) = (self.machine.stopwatch.now() + 3 * PACE.ttl, None);
         let settled = loop {
             if let Some(settled) = self.machine.conditions().settled {
                 break settled;
             }
-            if minted().0 > 0
-                && self.machine.stopwatch.now() > *leaves.get_or_insert(minted() + span)
-            {
+            leaves = leaves.or((minted().0 > 0).then(|| minted() + span));
+            if self.machine.stopwatch.now() > leaves.unwrap_or(gives_up) {
                 return false;
             }
             thread::sleep(IDLE);

@@ -20,6 +20,7 @@ use anyhow::Result;
 use flakelease_common::Layout;
 use flakelease_coordinator::Origin;
 use indicatif::ProgressBar;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use self::rig::Rig;
@@ -50,13 +51,14 @@ pub(crate) struct Settings {
     pub rules: Rules,
 }
 
-/// Runs a cluster in `dir`. Ctrl-C ends the run with no healing, and gives what there is.
+/// Runs a cluster in `dir`. Ctrl-C or SIGTERM ends the run, with no healing, and gives what there is.
 pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
     let layout = Layout::new(FIELDS, None, Some(crate::ORIGIN))?;
     let shared = Arc::new(Shared::new(History { layout, ..History::default() }, settings.seed));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let rig = Rig::new(settings.nodes, settings.rules, dir, &shared).await?;
+        let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
             result = campaign(&rig, settings) => {
                 result.unwrap_or_else(|error| rig.break_down(format!("{error:#}")));
@@ -64,6 +66,7 @@ pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<H
             () = rig.keep_validating() => {}
             () = show_progress(&shared, bar) => {}
             Ok(()) = tokio::signal::ctrl_c() => shared.state().history.healing = None,
+            _ = terminate.recv() => shared.state().history.healing = None,
         }
         rig.notice_exits();
         anyhow::Ok(())

@@ -132,7 +132,7 @@ impl Rig {
                 while asked.next().await.is_some() {}
                 std::future::pending::<()>().await
             };
-            let _ = timeout(GLANCE, collect).await;
+            let _ = timeout(3 * GLANCE, collect).await;
         }
     }
 }
