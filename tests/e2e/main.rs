@@ -4,9 +4,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod faketime;
 mod limits;
 mod migration;
 mod offline;
 mod postgres;
+mod sabotage;
 mod security;
 mod sidecar;
