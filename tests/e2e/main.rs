@@ -4,11 +4,20 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod backup;
+mod bad_input;
+mod dev;
+mod failover;
 mod faketime;
+mod field_reports;
 mod limits;
+mod membership;
 mod migration;
 mod offline;
+mod pools;
 mod postgres;
 mod sabotage;
 mod security;
 mod sidecar;
+mod storage;
+mod usage;

@@ -130,7 +130,11 @@ impl Cluster {
 
     /// Nodes that are neither started nor formed, so that a test can set their `flags` first.
     pub fn stopped(nodes: usize) -> Self {
-        let dir = TempDir::with_prefix("flakelease-test-").unwrap();
+        // In memory where that is possible: killing a process loses nothing that it wrote, and on a
+        // disk that a build is filling, one sync can outlast a test's short TTL.
+        let dir = TempDir::with_prefix_in("flakelease-test-", "/dev/shm")
+            .or_else(|_| TempDir::with_prefix("flakelease-test-"))
+            .unwrap();
         let mut cluster = Self { nodes: Vec::new(), client_env: Vec::new(), dir };
         for _ in 0..nodes {
             cluster.new_node();
@@ -194,7 +198,27 @@ impl Cluster {
 
     /// The beginnings of an agent of this cluster.
     pub fn agent(&self) -> flakelease_agent::Builder {
-        Agent::builder(self.endpoints())
+        Agent::builder(self.endpoints()).connect_timeout(super::PATIENCE)
+    }
+
+    /// A new lease in the default pool, from whichever node gives one first. Plain HTTP only.
+    #[track_caller]
+    pub fn grant(&self) -> Value {
+        wait_for("a grant", || {
+            let mut answers = self.nodes.iter().map(|node| node.acquire("default", json!({})));
+            answers.find(Answer::is_ok).map(|answer| answer.body)
+        })
+    }
+
+    /// Demands that each of `leases` is open in the default pool, and as it was granted.
+    #[track_caller]
+    pub fn assert_holds(&self, leases: &[Value]) {
+        let listed = wait_for("the list of leases", || {
+            serde_json::from_str::<Value>(&self.cli("lease list --json").run().stdout).ok()
+        });
+        for lease in leases {
+            assert!(listed["leases"].as_array().unwrap().contains(lease), "{lease} is lost");
+        }
     }
 
     /// What `status --json` says, once it names a running leader.

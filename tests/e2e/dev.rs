@@ -1,0 +1,50 @@
+//! `flakelease dev`, the first thing that anyone runs.
+
+use serde_json::Value;
+
+use crate::support::{
+    Run, assert_rising, flakelease, free_address, ids, request, wait_for, wait_until,
+};
+
+#[test]
+fn dev_mints_rising_ids_quietly_and_leaves_nothing_behind() {
+    let temporary = tempfile::tempdir().unwrap();
+    let outcome = flakelease("dev --mint 100000").env("TMPDIR", temporary.path()).run();
+    assert_eq!(outcome.stderr, "");
+    let minted = ids(&outcome.ok());
+    assert_eq!(minted.len(), 100_000);
+    assert_rising(&minted);
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn dev_serves_a_cluster_and_a_sidecar_and_starts_again_on_its_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let dev = |words: &str| {
+        let mut dev = flakelease(&format!("dev --listen {}:0 {words}", free_address().ip()));
+        dev.arg("--data-dir").arg(dir.path());
+        dev
+    };
+    let mut minted = ids(&dev("--mint 3").run().ok());
+
+    let mut running = dev("").start();
+    running.wait_for_log("Ctrl-C");
+    let mut url = |label| running.wait_for_log(label).split_whitespace().nth(1).map(String::from);
+    let (endpoints, sidecar) = (url("  endpoints ").unwrap(), url("  sidecar ").unwrap());
+    wait_until("the first IDs", || !running.stdout().is_empty());
+    minted.extend(ids(&running.stdout()));
+    let served = request("GET", &format!("{sidecar}/v1/ids"), Value::Null).ok();
+    minted.push(served["ids"][0].as_str().unwrap().parse().unwrap());
+
+    let cli = |words: &str| flakelease(words).arg("--endpoints").arg(&endpoints).run();
+    let status = wait_for("a leader", || Some(cli("status --json")).filter(|s| s.code == Some(0)));
+    assert_eq!(status.json()["members"].as_array().unwrap().len(), 3);
+    assert_eq!(cli(&format!("whois --json {}", minted[0])).json()["holder"], "dev");
+    dev("--mint 1").run().fails(1, "in use");
+    running.signal(libc::SIGINT);
+    running.wait().ok();
+
+    dev("--mint 1 --nodes 5").run().fails(1, "--nodes 3");
+    minted.extend(ids(&dev("--mint 3").run().ok()));
+    assert_rising(&minted);
+}
