@@ -6,7 +6,7 @@ use flakelease_common::parse_duration;
 use flakelease_coordinator::{InitOptions, Origin};
 
 use super::status;
-use crate::flags::Global;
+use crate::flags::{Global, bad_usage};
 
 /// Make a cluster, new or from a backup
 #[derive(Debug, clap::Subcommand)]
@@ -23,7 +23,7 @@ pub(crate) enum Cluster {
   flakelease cluster init --restore flakelease.backup --endpoints n1:7400,n2:7400,n3:7400")]
     Init {
         /// Declare that no cluster has ever granted leases for these IDs, and skip the wait
-        #[arg(long, conflicts_with = "restore")]
+        #[arg(long)]
         first_boot: bool,
 
         /// Start from the pools and the history in this backup
@@ -48,6 +48,10 @@ impl Cluster {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let Self::Init { first_boot, restore, max_ttl, max_skew, wait } = self;
         let mut options = InitOptions::new(match restore {
+            // Not clap's `conflicts_with`, which would count FLAKELEASE_FIRST_BOOT=false as given.
+            Some(_) if first_boot => {
+                return Err(bad_usage("--restore means that this is no --first-boot: give one"));
+            }
             Some(backup) => Origin::Backup(backup),
             None if first_boot => Origin::FirstBoot,
             None => Origin::Unknown,

@@ -76,8 +76,8 @@ impl Serve {
             () = stop.received() => {}
         }
         tracing::info!("stopping");
-        // A second signal cuts the hand-over short. That is as safe as a crash.
-        stop.interrupts(node.shutdown()).await
+        node.shutdown().await;
+        Ok(())
     }
 
     fn config(self, global: &Global) -> NodeConfig {

@@ -17,7 +17,7 @@ fn unformed(nodes: usize) -> Cluster {
 #[test]
 fn a_restore_under_running_agents_repeats_no_epoch_and_no_id() {
     let mut old = Cluster::start_with(1, "--max-ttl 1s --max-skew 250ms");
-    let mut new = unformed(3);
+    let new = unformed(3);
     let file = new.dir().join("backup");
     old.cli(&format!("pool create one {TINY}")).run().ok();
     old.cli("pool reserve 0-299").run().ok();

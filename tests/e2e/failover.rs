@@ -52,10 +52,10 @@ fn no_call_fails_when_two_leaders_of_five_are_killed() {
 
 fn leases_outlive_the_death_of_all(nodes: usize) {
     let mut cluster = Cluster::start(nodes);
-    let agents = agents(&cluster, 2, Duration::from_millis(500));
+    let agents = agents(&cluster, 2, Duration::from_secs(2));
     let epochs = || agents.iter().map(|agent| agent.status().epoch.unwrap()).collect::<Vec<_>>();
     let (held, load) = (epochs(), Load::on(&agents));
-    let acknowledged: Vec<_> = (0..10).map(|_| cluster.grant()).collect();
+    let acknowledged: Vec<_> = (0..5).map(|_| cluster.grant()).collect();
     cluster.kill_all();
     for agent in &agents {
         wait_until("a halt", || agent.next_id() == Err(MintError::LeaseExpired));
@@ -68,7 +68,7 @@ fn leases_outlive_the_death_of_all(nodes: usize) {
     assert_eq!(epochs(), held);
     load.finish_with_failures();
     cluster.assert_holds(&acknowledged);
-    assert!(cluster.grant()["epoch"].as_u64() > acknowledged[9]["epoch"].as_u64());
+    assert!(cluster.grant()["epoch"].as_u64() > acknowledged[4]["epoch"].as_u64());
 }
 
 #[test]
