@@ -55,3 +55,11 @@ async fn a_body_of_unstated_length_is_limited_too() {
     let request = format!("{head}\r\n\r\n{size:x}\r\n{}", " ".repeat(size));
     assert!(rest(open(address, &request).await).await.starts_with("HTTP/1.1 413"));
 }
+
+#[tokio::test]
+async fn a_client_that_sends_a_huge_body_before_it_reads_still_hears_why() {
+    let (address, _) = start(router(), Options::default());
+    let size = 16 << 20;
+    let request = format!("POST /1 HTTP/1.1\r\ncontent-length: {size}\r\n\r\n{}", " ".repeat(size));
+    assert!(rest(open(address, &request).await).await.contains("too_large"));
+}

@@ -28,12 +28,11 @@ impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
         let server = error.url().map_or_else(|| "the server".into(), origin);
         if error.is_connect() || error.is_builder() {
-            let cause = causes(&error);
-            Self::NotSent(format!("cannot connect to {server}: {cause}{}", advice(&cause)))
+            Self::NotSent(format!("cannot connect to {server}: {}", explain(&error)))
         } else if error.is_timeout() {
             Self::Unknown(format!("{server} did not answer in time"))
         } else {
-            Self::Unknown(format!("no answer from {server}: {}", causes(&error)))
+            Self::Unknown(format!("no answer from {server}: {}", explain(&error)))
         }
     }
 }
@@ -81,13 +80,14 @@ fn origin(url: &reqwest::Url) -> String {
     url.origin().ascii_serialization()
 }
 
-/// The chain of causes, without the layers that only say that something failed.
-fn causes(error: &reqwest::Error) -> String {
+/// The chain of causes, without the layers that only say that something failed, and advice.
+fn explain(error: &reqwest::Error) -> String {
     let chain = std::iter::successors(error.source(), |&cause| cause.source());
     let mut texts: Vec<_> = chain.map(ToString::to_string).collect();
     texts.retain(|text| !text.starts_with("client error") && text != "tcp connect error");
     texts.dedup();
-    if texts.is_empty() { error.to_string() } else { texts.join(": ") }
+    let cause = if texts.is_empty() { error.to_string() } else { texts.join(": ") };
+    format!("{cause}{}", advice(&cause))
 }
 
 /// The next step after the TLS failures that people meet first.
@@ -96,6 +96,10 @@ fn advice(cause: &str) -> &'static str {
         "; give the CA file that signed the server's certificate"
     } else if cause.contains("InvalidContentType") {
         "; the server does not speak TLS, so use http://"
+    } else if cause.contains("CertificateRequired") {
+        "; this is a peer port, so use the node's client port"
+    } else if cause.contains("UnknownCA") {
+        "; the other node's CA file does not vouch for this node's certificate"
     } else {
         ""
     }

@@ -184,8 +184,9 @@ impl Server {
         use io::ErrorKind::{ConnectionAborted, ConnectionReset};
         if !matches!(error.kind(), ConnectionAborted | ConnectionReset) {
             self.warn(format_args!("cannot accept a connection: {error}; closing idle ones"));
-            self.make_room();
             sleep(Duration::from_millis(10)).await;
+            self.make_room();
+            task::yield_now().await;
         }
     }
 

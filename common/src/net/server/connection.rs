@@ -13,8 +13,9 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::Tls;
 use super::activity::{Activity, Phase, Tracked};
@@ -25,6 +26,14 @@ use crate::protocol::{ApiError, ErrorCode};
 const MAX_HEADER_BYTES: usize = 32 << 10;
 /// The first byte of every TLS connection.
 const TLS_HANDSHAKE: u8 = 0x16;
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(PartialEq)]
+enum Ending {
+    Natural,
+    /// By the accept loop.
+    Ordered,
+}
 
 pub(super) struct Connection {
     pub(super) router: Router,
@@ -70,7 +79,17 @@ impl Connection {
         }
     }
 
-    async fn http(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn http(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let activity = Arc::clone(&self.activity);
+        if self.exchange(&mut stream).await == Ending::Natural {
+            tokio::select! {
+                _ = timeout(LINGER, linger(&mut stream)) => {}
+                () = activity.close.notified() => {}
+            }
+        }
+    }
+
+    async fn exchange(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Ending {
         let activity = &self.activity;
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|request: Request<Incoming>| {
@@ -90,12 +109,20 @@ impl Connection {
         );
         tokio::select! {
             biased;
-            _ = connection.as_mut() => return,
+            _ = connection.as_mut() => return Ending::Natural,
             () = activity.close.notified() => {}
         }
         if matches!(activity.phase(), Phase::Busy | Phase::Idle) {
             connection.as_mut().graceful_shutdown();
-            let _ = tokio::time::timeout(self.grace, connection).await;
+            let _ = timeout(self.grace, connection).await;
         }
+        Ending::Ordered
     }
+}
+
+/// Discards what the client still sends. Closing on unread bytes resets the connection, and a
+/// client in the middle of a refused body would see that in place of the refusal.
+async fn linger(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<u64> {
+    stream.shutdown().await?;
+    io::copy(stream, &mut io::sink()).await
 }
