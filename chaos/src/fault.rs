@@ -41,7 +41,7 @@ pub(crate) enum Action {
     Pause(Party),
     Disk(Vec<Party>, Disk),
     Clock(Vec<Party>, Skew),
-    /// Revokes the newest lease.
+    /// Revokes leases that were just granted or renewed.
     Revoke,
     MoveLeader(u8),
     /// Adds a member, then removes this one.
@@ -195,7 +195,7 @@ impl Action {
             Self::MoveLeader(node) | Self::ChangeMembers(node) | Self::WipeNode(node) => {
                 Party::Node(*node).to_string()
             }
-            Self::Revoke => "the newest lease".to_owned(),
+            Self::Revoke => "leases in use".to_owned(),
             Self::Restore { .. } => "every node".to_owned(),
         }
     }

@@ -61,6 +61,9 @@ enum Cli {
         #[arg(long, env = "FLAKELEASE_DURATION", default_value = "1m")]
         #[arg(value_parser = parse_duration)]
         duration: Duration,
+        /// The TTL of the leases, which sets the pace of all else. Raise it on a slow machine.
+        #[arg(long, default_value = "1s", value_parser = parse_ttl)]
+        ttl: Duration,
         #[command(flatten)]
         common: Common,
     },
@@ -91,8 +94,8 @@ struct Common {
 fn main() -> ExitCode {
     let result = match Cli::parse() {
         Cli::Sim { seeds, common } => common.judge(|| Ok(simulate(seeds, &common))),
-        Cli::Cluster { nodes, duration, common } => {
-            common.judge(|| run_cluster(nodes, duration, &common))
+        Cli::Cluster { nodes, duration, ttl, common } => {
+            common.judge(|| run_cluster(nodes, duration, ttl, &common))
         }
         Cli::Child => cluster::child::main().map(|()| ExitCode::SUCCESS),
         Cli::Sabotages => {
@@ -146,12 +149,13 @@ fn simulate(seeds: u64, common: &Common) -> Outcome {
     }
 }
 
-fn run_cluster(nodes: u8, duration: Duration, common: &Common) -> Result<Outcome> {
+fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) -> Result<Outcome> {
     let (started, rules) = (Instant::now(), Rules(common.sabotage));
     let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
     let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
     let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
-    let settings = cluster::Settings { nodes, duration, seed: common.seed, rules };
+    let pace = plan::Pace { ttl, max_skew: ttl / 2 };
+    let settings = cluster::Settings { nodes, duration, pace, seed: common.seed, rules };
     let history = cluster::run(settings, dir.path(), &bar)?;
     bar.set_message("checking");
     let findings = check::check(&history);
@@ -159,16 +163,24 @@ fn run_cluster(nodes: u8, duration: Duration, common: &Common) -> Result<Outcome
     if !findings.breaches.is_empty() && common.sabotage.is_none() {
         eprintln!("The logs and the data folders are kept in {}", dir.keep().display());
     }
-    let duration = format_duration(duration).replace(' ', "");
+    let [duration, ttl] = [duration, ttl].map(|span| format_duration(span).replace(' ', ""));
     Ok(Outcome {
         subject: format!("{nodes} nodes and {} agents", cluster::AGENTS),
         findings,
         history,
-        replay: common
-            .replay(&format!("cluster --nodes {nodes} --duration {duration}"), common.seed),
+        replay: common.replay(
+            &format!("cluster --nodes {nodes} --duration {duration} --ttl {ttl}"),
+            common.seed,
+        ),
         took: started.elapsed(),
         peak_memory: os::peak_memory(),
     })
+}
+
+fn parse_ttl(text: &str) -> Result<Duration> {
+    let ms = parse_duration(text)?.as_millis();
+    anyhow::ensure!((200..=10_000).contains(&ms), "it must be from 200ms to 10s");
+    Ok(Duration::from_millis(ms as u64))
 }
 
 /// It is drawn only on a terminal.

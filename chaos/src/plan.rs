@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Its output for a seed is the same on every platform.
 pub(crate) type Rng = rand::rngs::Xoshiro256PlusPlus;
@@ -124,7 +124,7 @@ impl fmt::Display for Family {
 }
 
 /// The limits of the cluster under test, which set the pace of its faults.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Pace {
     pub ttl: Duration,
     pub max_skew: Duration,

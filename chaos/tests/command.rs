@@ -4,6 +4,9 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
+/// Half the usual pace, for unoptimised nodes on a machine that runs other tests too.
+const UNHURRIED: &str = "--ttl 2s";
+
 fn chaos(words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flakelease-chaos"));
     command.args(words.split_whitespace());
@@ -24,7 +27,11 @@ fn verdict(words: &str, expected: &str, code: i32) -> Value {
 }
 
 fn survives(nodes: u8, seed: u8) {
-    let json = verdict(&format!("cluster --nodes {nodes} --duration 10s --seed {seed}"), "pass", 0);
+    let json = verdict(
+        &format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED}"),
+        "pass",
+        0,
+    );
     assert_eq!(json["duplicates"], 0);
     for figure in ["ids", "handovers", "faults"] {
         assert!(json[figure].as_u64() > Some(0), "{json}");
@@ -43,13 +50,20 @@ fn a_real_cluster_of_five_repeats_no_id() {
 
 #[test]
 fn an_ordinary_lease_yields_real_duplicates() {
-    let json = verdict("cluster --duration 1s --sabotage naive-lease", "fail", 1);
+    let json = verdict(
+        &format!("cluster --duration 1s --sabotage naive-lease --seed 3 {UNHURRIED}"),
+        "fail",
+        1,
+    );
     assert!(json["duplicates"].as_u64() > Some(0), "{json}");
 }
 
 #[test]
 fn a_run_with_no_faults_is_inconclusive() {
-    assert_eq!(verdict("cluster --duration 0s", "inconclusive", 3)["faults"], 0);
+    assert_eq!(
+        verdict(&format!("cluster --duration 0s {UNHURRIED}"), "inconclusive", 3)["faults"],
+        0
+    );
 }
 
 #[test]
@@ -87,6 +101,7 @@ fn bad_input_is_refused_before_anything_runs() {
     for (words, code, cause) in [
         ("cluster --nodes 4", 2, "3, 5"),
         ("cluster --duration 20", 2, "is not a duration"),
+        ("cluster --ttl 1ms", 2, "from 200ms to 10s"),
         ("sim --seeds 0", 2, "--seeds"),
         ("sim --sabotage nothing", 2, "flakelease-chaos sabotages"),
         ("cluster --duration 1h --report no/such/folder.html", 1, "cannot write no/such"),

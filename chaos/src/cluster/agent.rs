@@ -16,8 +16,8 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::child::{Machine, READINGS};
+use super::lock;
 use super::wire::Report;
-use super::{PACE, lock};
 use crate::POOL;
 use crate::history::{Activity, AgentId, Moment};
 use crate::ids::Source;
@@ -48,13 +48,13 @@ pub(super) fn run(
 ) -> Result<()> {
     for id in (first.life..).map(|life| AgentId { life, ..first }) {
         machine.report(&Report::Activity(machine.stopwatch.now(), id, Activity::Waiting));
-        machine.conditions().standing = Skew::standing(PACE.max_skew * 2 / 5, &mut rng);
+        machine.conditions().standing = Skew::standing(machine.pace.max_skew * 2 / 5, &mut rng);
         endpoints.shuffle(&mut rng);
         let builder = Agent::builder(&endpoints)
             .pool(POOL)
             .holder(id.to_string())
             .workers(if rng.random_ratio(1, 4) { 2 } else { 1 })
-            .ttl(PACE.ttl)
+            .ttl(machine.pace.ttl)
             .clock(machine.clone());
         let life = &Life {
             machine,
@@ -69,7 +69,7 @@ pub(super) fn run(
                 let rng = Rng::seed_from_u64(rng.random());
                 scope.spawn(move || life.keep_minting(thread, rng));
             }
-            let was_last = life.stay(PACE.ttl.mul_f64(rng.random_range(0.2..3.0)));
+            let was_last = life.stay(machine.pace.ttl.mul_f64(rng.random_range(0.2..3.0)));
             // The threads go on through the shutdown, as a careless service's would.
             life.agent.shutdown_blocking();
             life.over.store(true, Relaxed);
@@ -79,8 +79,8 @@ pub(super) fn run(
         if was_last {
             break;
         }
-        // Each agent that waits asks ten times a second, and each time is a write to the log.
-        thread::sleep(PACE.ttl.mul_f64(rng.random_range(0.0..2.0)));
+        // Each agent that waits asks ten times a TTL, and each time is a write to the log.
+        thread::sleep(machine.pace.ttl.mul_f64(rng.random_range(0.0..2.0)));
     }
     machine.report(&Report::Resumed);
     Ok(())
@@ -91,7 +91,8 @@ impl Life<'_> {
     /// Once the faults have ended, it waits for an ID instead, and then returns true.
     fn stay(&self, span: Duration) -> bool {
         let minted = || Moment(self.minted.load(Relaxed));
-        let (gives_up, mut leaves) = (self.machine.stopwatch.now() + 3 * PACE.ttl, None);
+        let (gives_up, mut leaves) =
+            (self.machine.stopwatch.now() + 3 * self.machine.pace.ttl, None);
         let settled = loop {
             if let Some(settled) = self.machine.conditions().settled {
                 break settled;

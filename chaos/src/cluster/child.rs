@@ -14,7 +14,7 @@ use super::wire::{self, Brief, Order, Report, Role, Stopwatch};
 use super::{agent, lock, node};
 use crate::fault::Disk;
 use crate::history::Moment;
-use crate::plan::Rng;
+use crate::plan::{Pace, Rng};
 use crate::sabotage::{Rules, Sabotage};
 use crate::skew::Skew;
 
@@ -35,6 +35,7 @@ pub(super) struct Conditions {
 #[derive(Clone, Debug)]
 pub(super) struct Machine {
     pub stopwatch: Stopwatch,
+    pub pace: Pace,
     pub rules: Rules,
     conditions: Arc<Mutex<Conditions>>,
     /// Unbuffered, so that a kill loses nothing that was reported.
@@ -43,16 +44,17 @@ pub(super) struct Machine {
 
 pub(crate) fn main() -> Result<()> {
     crate::os::die_with_parent();
-    let Brief { stopwatch, seed, sabotage, role } =
+    let Brief { stopwatch, pace, seed, sabotage, role } =
         wire::read(&mut io::stdin()).context("only `flakelease-chaos cluster` can start this")?;
     let machine = Machine {
         stopwatch,
+        pace,
         rules: Rules(sabotage.and_then(|name| Sabotage::named(&name).ok())),
         conditions: Arc::default(),
         supervisor: Arc::new(Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into())),
     };
     let filter = tracing_subscriber::EnvFilter::try_from_default_env();
-    let filter = filter.unwrap_or_else(|_| "warn,flakelease=info".into());
+    let filter = filter.unwrap_or_else(|_| "flakelease=info".into());
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_ansi(false)

@@ -5,9 +5,9 @@ use flakelease_common::{Clock, SystemClock};
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::AGENTS;
 use super::rig::Rig;
 use super::wire::Order;
-use super::{AGENTS, PACE};
 use crate::fault::{Action, Disk, Scene, aim};
 use crate::history::Activity;
 use crate::network::Party;
@@ -35,7 +35,13 @@ impl Rig {
         let leader = state.history.last_leader().filter(|leader| members.contains(leader));
         let minting = state.agents.iter().filter(|(_, (_, now))| *now == Activity::Minting);
         let holders = minting.map(|(slot, _)| *slot).collect();
-        Scene { leader: leader.unwrap_or(members[0]), members, agents: AGENTS, holders, pace: PACE }
+        Scene {
+            leader: leader.unwrap_or(members[0]),
+            members,
+            agents: AGENTS,
+            holders,
+            pace: self.pace,
+        }
     }
 
     async fn inflict(&self, kind: Kind, seed: u64, end: Instant) -> Result<()> {

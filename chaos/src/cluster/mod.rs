@@ -30,13 +30,14 @@ use crate::check::{Findings, check, tally_faults};
 use crate::history::{Healing, History};
 use crate::network::Party;
 use crate::outcome::grouped;
-use crate::plan::{Pace, Plan};
+use crate::plan::{Kind, Pace, Plan};
 use crate::sabotage::Rules;
 
 pub(crate) const AGENTS: u8 = 8;
-/// Four workers, each with 256 IDs a millisecond.
-const FIELDS: &str = "time:41,worker:2,sequence:8";
-const PACE: Pace = Pace { ttl: Duration::from_secs(1), max_skew: Duration::from_millis(500) };
+/// Four workers, each with 512 IDs a tick. That is few enough for a tick to be used up, and for
+/// two agents that share a worker to collide at once.
+const FIELDS: &str = "time:41,worker:2,sequence:9";
+const TICK: Duration = Duration::from_millis(4);
 /// How much longer than asked a run may go on, if it has shown nothing yet.
 const OVERTIME: Duration = Duration::from_secs(90);
 /// How long a cluster with no faults may take over anything, on however busy a machine.
@@ -47,17 +48,18 @@ const GLANCE: Duration = Duration::from_millis(50);
 pub(crate) struct Settings {
     pub nodes: u8,
     pub duration: Duration,
+    pub pace: Pace,
     pub seed: u64,
     pub rules: Rules,
 }
 
 /// Runs a cluster in `dir`. Ctrl-C or SIGTERM ends the run, with no healing, and gives what there is.
 pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
-    let layout = Layout::new(FIELDS, None, Some(crate::ORIGIN))?;
+    let layout = Layout::new(FIELDS, Some(TICK), Some(crate::ORIGIN))?;
     let shared = Arc::new(Shared::new(History { layout, ..History::default() }, settings.seed));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let rig = Rig::new(settings.nodes, settings.rules, dir, &shared).await?;
+        let rig = Rig::new(settings, dir, &shared).await?;
         let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
             result = campaign(&rig, settings) => {
@@ -76,13 +78,13 @@ pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<H
     Ok(History { ended: shared.stopwatch.now(), ..history })
 }
 
-async fn campaign(rig: &Rig, Settings { duration, seed, rules, .. }: Settings) -> Result<()> {
+async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Settings) -> Result<()> {
     rig.found(Origin::FirstBoot).await?;
     let agents: Vec<_> = (0..AGENTS).map(Party::Agent).collect();
     agents.iter().try_for_each(|agent| rig.start(*agent))?;
     wait_until(|| rig.shared.state().history.bursts.count() > 0).await;
 
-    let (mut plan, started, mut shown) = (Plan::new(seed, PACE), Instant::now(), false);
+    let (mut plan, started, mut shown) = (Plan::new(seed, pace), Instant::now(), false);
     while !duration.is_zero() {
         rig.play(plan.next_round()).await?;
         let overtime = started.elapsed().checked_sub(duration);
@@ -100,12 +102,14 @@ async fn campaign(rig: &Rig, Settings { duration, seed, rules, .. }: Settings) -
         match (overtime, faults.unfired().next()) {
             (Some(_), None) if shown => break,
             (Some(_), Some(_)) => plan.repeat(faults.unfired()),
-            _ => {}
+            // These take workers from agents that are still minting.
+            (Some(_), None) => plan.repeat([Kind::Revoke, Kind::AgentClockBack].into_iter()),
+            (None, _) => {}
         }
     }
 
     let at = rig.shared.stopwatch.now();
-    let settled = at + PACE.ttl;
+    let settled = at + pace.ttl;
     rig.shared.state().history.healing = Some(Healing { at, settled, survivors: Vec::new() });
     agents.iter().for_each(|agent| rig.excuse(*agent));
     rig.order(&agents, Order::Heal(settled));

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use flakelease_common::net::client::{Credentials, Endpoint, HttpClient, Method, send};
 use flakelease_common::{Clock, MonoTime, WallTime};
 use flakelease_coordinator::simulation::{Command, Host, Outcome, Table};
 use flakelease_coordinator::{Node, NodeConfig};
@@ -14,7 +13,7 @@ use rand::RngExt;
 
 use super::child::Machine;
 use super::wire::Report;
-use super::{GLANCE, PACE, PATIENCE, lock};
+use super::{GLANCE, lock};
 use crate::fault::Disk;
 use crate::history::digest;
 use crate::plan::Rng;
@@ -34,11 +33,13 @@ pub(super) fn run(
     data_dir: PathBuf,
     urls: [String; 2],
 ) -> Result<()> {
-    machine.conditions().standing = Skew::standing(PACE.max_skew / 4, &mut rng);
+    machine.conditions().standing = Skew::standing(machine.pace.max_skew / 4, &mut rng);
     let mut config = NodeConfig::new(data_dir);
     config.name = Some(name);
     [config.listen, config.peer_listen] = ["127.0.0.1:0"; 2].map(String::from);
     [config.advertise, config.peer_advertise] = urls.map(Some);
+    // An election then takes about one TTL, so that some leases outlive it and some do not.
+    config.heartbeat = machine.pace.ttl / 14;
     // Often enough that a node which was away for a round may need a snapshot to catch up.
     config.snapshot_every = Some(rng.random_range(50..400));
     let host = Arc::new(FaultyHost { machine: machine.clone(), position: Mutex::new(0) });
@@ -46,28 +47,17 @@ pub(super) fn run(
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let node = Node::start_on(config, host).await?;
         machine.report(&Report::Listening { client: node.address(), peer: node.peer_address() });
-        tokio::select! {
-            failure = node.failed() => Err(failure.into()),
-            result = report_leadership(&machine, &node) => result,
+        let mut leads = false;
+        loop {
+            if let Ok(failure) = tokio::time::timeout(GLANCE, node.failed()).await {
+                return Err(failure.into());
+            }
+            if node.is_leader() != leads {
+                leads = !leads;
+                machine.report(&Report::Leads(machine.stopwatch.now(), leads));
+            }
         }
     })
-}
-
-/// For the timeline, and for the faults that are aimed at the leader.
-async fn report_leadership(machine: &Machine, node: &Node) -> Result<()> {
-    let http = HttpClient::new(&Credentials::default())?;
-    let own = Endpoint::parse(&node.address().to_string(), false)?;
-    let mut led = false;
-    loop {
-        tokio::time::sleep(4 * GLANCE).await;
-        let Ok(answer) = send(http.request(Method::GET, &own, "/metrics", PATIENCE)).await else {
-            continue;
-        };
-        let leads = answer.text().await.is_ok_and(|text| text.contains("\nflakelease_is_leader 1"));
-        if std::mem::replace(&mut led, leads) != leads {
-            machine.report(&Report::Leads(machine.stopwatch.now(), leads));
-        }
-    }
 }
 
 impl Clock for FaultyHost {

@@ -9,7 +9,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::rig::Rig;
-use super::{GLANCE, PACE, PATIENCE};
+use super::{GLANCE, PATIENCE};
 use crate::POOL;
 use crate::network::Party;
 
@@ -48,7 +48,7 @@ impl Rig {
         self.nodes().into_iter().try_for_each(|node| self.start(node))?;
         let all = Admin::new(self.members.borrow().iter().map(|node| self.url(*node)))?;
         let mut options = InitOptions::new(origin);
-        (options.max_ttl, options.max_skew) = (Some(PACE.ttl), Some(PACE.max_skew));
+        (options.max_ttl, options.max_skew) = (Some(self.pace.ttl), Some(self.pace.max_skew));
         insist("cluster init", async || or_done(all.init(&options).await, ErrorCode::Conflict))
             .await?;
         if !matches!(options.origin, Origin::Backup(_)) {
@@ -71,7 +71,7 @@ impl Rig {
             insist("backup save", async || self.admin().save_backup(&file).await).await?;
             origin = Origin::Backup(file);
         }
-        sleep(PACE.ttl).await;
+        sleep(self.pace.ttl).await;
         self.wipe(&self.nodes())?;
         let now = self.shared.stopwatch.now();
         self.shared.state().history.restores.push(now);
@@ -94,7 +94,7 @@ impl Rig {
         let (name, url) = (Party::Node(node).to_string(), self.url(node));
         self.wipe(&[Party::Node(node)])?;
         self.start(Party::Node(node))?;
-        sleep(PACE.ttl / 2).await;
+        sleep(self.pace.ttl / 2).await;
         let replace = async || self.admin().replace_member(&name, url).await;
         insist("member replace", replace).await.map(drop)
     }
@@ -105,18 +105,19 @@ impl Rig {
         matches!(timeout_at(end, moved).await, Ok(Ok(true)))
     }
 
-    /// Tells whether it closed a lease that was open.
+    /// Goes on until `end`, and tells whether it closed any lease that was open.
     pub(super) async fn revoke(&self, end: Instant) -> bool {
+        let mut closed = false;
         while Instant::now() < end {
             let newest = self.shared.state().history.recent_leases().next();
             if let Some(epoch) = newest
                 && let Ok(Ok(true)) = timeout_at(end, self.admin().revoke(POOL, epoch)).await
             {
-                return true;
+                closed = true;
             }
-            sleep(GLANCE).await;
+            sleep(self.pace.ttl / 4).await;
         }
-        false
+        closed
     }
 
     /// Asks any node about any recent lease, for ever. A node that is slow holds up no other.
@@ -132,7 +133,7 @@ impl Rig {
                 while asked.next().await.is_some() {}
                 std::future::pending::<()>().await
             };
-            let _ = timeout(3 * GLANCE, collect).await;
+            let _ = timeout(self.pace.ttl / 6, collect).await;
         }
     }
 }

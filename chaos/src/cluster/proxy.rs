@@ -74,26 +74,30 @@ async fn relay(State(proxy): State<Arc<Proxy>>, head: Parts, body: Bytes) -> Res
         Door::Operator => None,
     };
     let call = about_lease(&head, &body).map(|r| Call::new(r, proxy.shared.stopwatch.now()));
-    // In a task of its own, so that it arrives even after its sender has given up or died.
     let deliver = |delay| {
         let (proxy, head, body) = (Arc::clone(&proxy), head.clone(), body.clone());
         let index = call.clone().map(|call| proxy.record(call));
-        tokio::spawn(async move {
+        async move {
             pause(delay).await;
             let reply = proxy.forward(head, body).await?;
             index.inspect(|index| proxy.record_answer(*index, &reply));
             Some(reply)
-        })
+        }
     };
 
     let there = proxy.fate(sender, node);
     if !there.lost {
         if let Some(later) = there.copy {
-            deliver(there.delay + later);
+            tokio::spawn(deliver(there.delay + later));
         }
-        let Ok(Some(reply)) = deliver(there.delay).await else {
-            return StatusCode::BAD_GATEWAY.into_response();
+        // A task of its own arrives even after its sender has given up or died. Were every
+        // message one, a proxy that fell behind would never catch up.
+        let reply = if call.is_some() || !there.delay.is_zero() {
+            tokio::spawn(deliver(there.delay)).await.ok().flatten()
+        } else {
+            deliver(there.delay).await
         };
+        let Some(reply) = reply else { return StatusCode::BAD_GATEWAY.into_response() };
         let back = proxy.fate(node, sender);
         if !back.lost {
             pause(back.delay).await;

@@ -10,13 +10,14 @@ use flakelease_common::net::client::{Credentials, HttpClient};
 use flakelease_coordinator::Admin;
 use rand::RngExt;
 
-use super::AGENTS;
 use super::process::Process;
 use super::proxy::{self, Door};
 use super::state::Shared;
 use super::wire::{Brief, Order, Role};
+use super::{AGENTS, Settings};
 use crate::history::AgentId;
 use crate::network::Party;
+use crate::plan::Pace;
 use crate::sabotage::Rules;
 
 /// The proxies in front of one node. They outlast its processes and its disks.
@@ -34,14 +35,14 @@ pub(super) struct Rig {
     pub doors: Vec<Doors>,
     pub members: RefCell<Vec<u8>>,
     pub dir: PathBuf,
+    pub pace: Pace,
     processes: RefCell<BTreeMap<Party, Process>>,
     rules: Rules,
 }
 
 impl Rig {
     pub(super) async fn new(
-        nodes: u8,
-        rules: Rules,
+        Settings { nodes, pace, rules, .. }: Settings,
         dir: &Path,
         shared: &Arc<Shared>,
     ) -> Result<Self> {
@@ -62,6 +63,7 @@ impl Rig {
             members: RefCell::new((0..nodes).collect()),
             dir: dir.to_owned(),
             processes: RefCell::default(),
+            pace,
             rules,
         })
     }
@@ -88,7 +90,8 @@ impl Rig {
         };
         let seed = self.shared.state().rng.random();
         let sabotage = self.rules.0.map(|sabotage| sabotage.name.to_owned());
-        let brief = Brief { stopwatch: self.shared.stopwatch, seed, sabotage, role };
+        let brief =
+            Brief { stopwatch: self.shared.stopwatch, pace: self.pace, seed, sabotage, role };
         let process = Process::start(party, &brief, &self.dir, &self.shared)?;
         self.processes.borrow_mut().insert(party, process);
         Ok(())

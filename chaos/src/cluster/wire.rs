@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::fault::Disk;
 use crate::history::{Activity, AgentId, Moment};
 use crate::ids::Source;
+use crate::plan::Pace;
 use crate::skew::Skew;
 
 /// The start of a run, on the monotonic clock that all processes of a machine share.
@@ -30,6 +31,7 @@ impl Stopwatch {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Brief {
     pub stopwatch: Stopwatch,
+    pub pace: Pace,
     pub seed: u64,
     pub sabotage: Option<String>,
     pub role: Role,
