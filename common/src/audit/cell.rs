@@ -86,6 +86,8 @@ pub(super) fn is_decoration(row: &Row) -> bool {
     let count = first.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(' '));
     let footer = count.is_some_and(|(count, _)| is_digits(count))
         || first.starts_with("Time: ")
+        // psql's prompt, and the end of its COPY data.
+        || ["=#", "=>", "\\."].iter().any(|end| first.ends_with(end))
         || first.split_once(" row").is_some_and(|(count, _)| is_digits(count));
     let comment = ["# ", "-- ", "```"].iter().any(|mark| first.starts_with(mark));
     // The last is the end-of-file mark of DOS.

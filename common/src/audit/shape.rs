@@ -21,9 +21,9 @@ pub(super) struct Shape {
 
 pub(super) fn detect(start: &[u8], wanted: Option<&str>, layout: &Layout) -> Result<Shape, Fault> {
     let Sample { dialect, rows, best, .. } = best_sample(start, layout)?;
-    let has = |row: &Row, least| row.cells().any(|cell| likeness(&cell, layout) >= least);
+    let id_place = |row: &Row| row.cells().position(|cell| likeness(&cell, layout) == best);
     // The first row that is surely data. Those above it are titles, the header, or odd data.
-    let anchor = rows.iter().position(|row| best > Likeness::Text && has(row, best));
+    let anchor = rows.iter().position(|row| best > Likeness::Text && id_place(row).is_some());
     let above = &rows[..anchor.unwrap_or(rows.len())];
     let width = anchor.map_or(1, |anchor| rows[anchor].width());
 
@@ -31,7 +31,10 @@ pub(super) fn detect(start: &[u8], wanted: Option<&str>, layout: &Layout) -> Res
     let filled = |row: &Row| row.cells().filter(|cell| !cell.is_empty()).count();
     let named = above.iter().filter(|row| row.cells().any(|cell| is_name(&cell)));
     let named = named.max_by_key(|row| filled(row));
-    let wordy = above.iter().take_while(|row| row.width() != width || !has(row, Likeness::Small));
+    // A number right above the anchor's ID is data. One elsewhere may be part of a title.
+    let place = anchor.and_then(|anchor| id_place(&rows[anchor]));
+    let is_text = |row: &Row| likeness(&row.cell(place.unwrap_or(0)), layout) == Likeness::Text;
+    let wordy = above.iter().take_while(|row| row.width() != width || is_text(row));
     let wordy = wordy.filter(|row| row.width() >= width).max_by_key(|row| filled(row));
     let header = named.filter(|row| row.width() > 1 || width == 1).or(wordy);
 
