@@ -13,16 +13,12 @@ use flakelease_common::{Epoch, Layout, Lease, MonoTime, Token, WallTime};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::cursor::scatter;
 use crate::error::Failure;
 use crate::generator::Now;
+use crate::schedule::Schedule;
 
 /// How long a release is tried for. It covers a change of leader; an unreleased lease just lapses.
 pub(crate) const RELEASE_LIMIT: Duration = Duration::from_secs(3);
-const FIRST_BACKOFF: Duration = Duration::from_millis(10);
-const MAX_BACKOFF: Duration = Duration::from_secs(1);
-const MIN_PATIENCE: Duration = Duration::from_millis(50);
-const MAX_PATIENCE: Duration = Duration::from_secs(1);
 /// Paces the retries until the cluster has named a TTL.
 const ASSUMED_TTL: Duration = Duration::from_secs(3);
 /// Each unusable lease costs the cluster two writes, and is unlikely to be the last.
@@ -112,23 +108,12 @@ enum Phase {
     Stopped,
 }
 
-/// Whether the latest request is under way, and how the ones before it went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Schedule {
-    due: MonoTime,
-    last_sent: MonoTime,
-    unanswered: bool,
-    /// Requests since the last success.
-    attempts: u8,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Keeper<S = Enforced> {
     terms: Terms,
     /// Every token is derived from this. It is a `Token` so that `Debug` hides it.
     secret: Token,
     tokens_drawn: u64,
-    jitter_seed: u64,
     /// The first lease's. IDs of another layout could collide with those already minted.
     layout: Option<Layout>,
     ttl: Duration,
@@ -147,11 +132,10 @@ impl<S: Safeguards> Keeper<S> {
             terms,
             secret,
             tokens_drawn: 0,
-            jitter_seed: derive(secret, 0) as u64,
             layout: None,
             phase: Phase::Stopped,
             stopping: false,
-            schedule: Schedule::default(),
+            schedule: Schedule::new(derive(secret, 0) as u64),
             safeguards,
         };
         keeper.start_over(MonoTime::default());
@@ -161,26 +145,23 @@ impl<S: Safeguards> Keeper<S> {
     /// When a request is next due; `None` once stopped.
     pub(crate) fn wake_at(&self) -> Option<MonoTime> {
         match self.phase {
-            Phase::Acquiring { .. } | Phase::Holding { .. } => Some(self.schedule.due),
+            Phase::Acquiring { .. } | Phase::Holding { .. } => Some(self.schedule.due()),
             Phase::Abandoning { until, .. } => Some(until),
-            Phase::Releasing { until, .. } => Some(until.min(self.schedule.due)),
+            Phase::Releasing { until, .. } => Some(until.min(self.schedule.due())),
             Phase::Stopped => None,
         }
     }
 
     /// How many requests were made since the last success.
     pub(crate) fn attempts(&self) -> u8 {
-        self.schedule.attempts
+        self.schedule.attempts()
     }
 
     /// Whether to call [`Keeper::send`].
     pub(crate) fn is_due(&self, now: Now) -> bool {
         // A wall clock that steps forward reaches the ceiling before the timer expects it to.
-        let Schedule { attempts, last_sent, .. } = self.schedule;
         let ceiling_is_near = matches!(self.phase, Phase::Holding { not_after, .. }
-            if not_after.since(now.wall) < self.ttl / 3
-                && attempts == 0
-                && now.mono.since(last_sent) >= self.patience());
+            if not_after.since(now.wall) < self.ttl / 3 && self.schedule.is_rested(now.mono, self.ttl));
         ceiling_is_near || self.wake_at().is_some_and(|at| now.mono >= at)
     }
 
@@ -215,12 +196,7 @@ impl<S: Safeguards> Keeper<S> {
             }
             Phase::Abandoning { .. } | Phase::Stopped => return (None, None),
         };
-        self.schedule = Schedule {
-            due: now.mono + self.patience() + self.backoff(now),
-            last_sent: now.mono,
-            unanswered: true,
-            attempts: self.schedule.attempts.saturating_add(1),
-        };
+        self.schedule.sent(now.mono, self.ttl);
         (Some(Request { sent: now.mono, call }), effect)
     }
 
@@ -242,13 +218,16 @@ impl<S: Safeguards> Keeper<S> {
                 let Lease { epoch, not_after, .. } = *lease;
                 self.phase = Phase::Holding { token, epoch, not_after };
                 (self.layout, self.ttl) = (Some(lease.layout), lease.ttl());
-                let deadline = self.succeeded(first_sent.unwrap_or(request.sent));
+                let sent = first_sent.unwrap_or(request.sent);
+                self.schedule.succeeded(now.mono, request.sent, sent, self.ttl);
+                let deadline = sent + self.ttl;
                 return Some(Effect::Install { lease: lease.clone(), deadline });
             }
             (Phase::Holding { token, epoch, not_after }, _, Reply::Lease(lease)) => {
                 let not_after = not_after.max(lease.not_after);
                 self.phase = Phase::Holding { token, epoch, not_after };
-                return Some(Effect::Extend { not_after, deadline: self.succeeded(request.sent) });
+                self.schedule.succeeded(now.mono, request.sent, request.sent, self.ttl);
+                return Some(Effect::Extend { not_after, deadline: request.sent + self.ttl });
             }
             (Phase::Holding { .. }, Call::Renew(..), _) if says_closed(reply) => {
                 self.start_over(now.mono);
@@ -263,24 +242,16 @@ impl<S: Safeguards> Keeper<S> {
             {
                 self.start_over(now.mono + UNUSABLE_PAUSE);
             }
-            // An older request's failure says nothing of the one that is under way.
-            (.., Reply::Failed(failure))
-                if self.schedule.unanswered && request.sent == self.schedule.last_sent =>
-            {
-                let mut wait = self.backoff(now);
+            (phase, _, Reply::Failed(failure)) if self.schedule.awaits(request.sent) => {
+                let mut retry_after = None;
                 if let Failure::Refused(error) = failure {
-                    if error.code == ErrorCode::LeaseClosed
-                        && matches!(self.phase, Phase::Acquiring { .. })
-                    {
+                    retry_after = error.retry_after_ms.map(Duration::from_millis);
+                    let acquiring = matches!(phase, Phase::Acquiring { .. });
+                    if acquiring && error.code == ErrorCode::LeaseClosed {
                         self.phase = self.new_acquisition();
                     }
-                    // A release can free a worker sooner than the cluster foresees, so a long
-                    // retry time does not stop the agent from asking.
-                    let foreseen = error.retry_after_ms.map(Duration::from_millis);
-                    wait = foreseen.map_or(wait, |time| time.max(FIRST_BACKOFF).min(wait));
                 }
-                self.schedule.due = now.mono + wait;
-                self.schedule.unanswered = false;
+                self.schedule.failed(now.mono, self.ttl, retry_after);
             }
             _ => {}
         }
@@ -292,8 +263,9 @@ impl<S: Safeguards> Keeper<S> {
         self.stopping = true;
         match self.phase {
             Phase::Holding { token, epoch, .. } => self.release(now, token, epoch, last_used),
-            Phase::Acquiring { token, .. } if self.schedule.unanswered => {
-                self.phase = Phase::Abandoning { token, until: now.mono + self.patience() };
+            Phase::Acquiring { token, .. } if self.schedule.is_awaiting() => {
+                self.phase =
+                    Phase::Abandoning { token, until: now.mono + self.schedule.patience(self.ttl) };
             }
             Phase::Acquiring { .. } => self.phase = Phase::Stopped,
             Phase::Abandoning { .. } | Phase::Releasing { .. } | Phase::Stopped => {}
@@ -303,7 +275,7 @@ impl<S: Safeguards> Keeper<S> {
     /// Drops what only decides when requests are made.
     #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn forget_schedule(&mut self) {
-        self.schedule = Schedule { unanswered: self.schedule.unanswered, ..Schedule::default() };
+        self.schedule.forget();
     }
 
     /// Whether `reply` is about the present acquisition or lease.
@@ -346,7 +318,7 @@ impl<S: Safeguards> Keeper<S> {
     /// Moves on from a lease: to a new acquisition at `due`, or to the end.
     fn start_over(&mut self, due: MonoTime) {
         self.phase = if self.stopping { Phase::Stopped } else { self.new_acquisition() };
-        self.schedule = Schedule { due, ..Schedule::default() };
+        self.schedule.restart(due);
     }
 
     fn new_acquisition(&mut self) -> Phase {
@@ -360,35 +332,7 @@ impl<S: Safeguards> Keeper<S> {
 
     fn release(&mut self, now: Now, token: Token, epoch: Epoch, last_used: Option<WallTime>) {
         self.phase = Phase::Releasing { token, epoch, last_used, until: now.mono + RELEASE_LIMIT };
-        self.schedule = Schedule { due: now.mono, ..Schedule::default() };
-    }
-
-    /// Plans the next renewal, and gives the deadline that a request made at `sent` has earned.
-    fn succeeded(&mut self, sent: MonoTime) -> MonoTime {
-        let due = sent + self.jitter(self.ttl / 3, 5, sent);
-        // A late answer to an older request must not undo what a newer one has earned.
-        let settled = self.schedule.attempts == 0;
-        let due = if settled { due.max(self.schedule.due) } else { due };
-        self.schedule = Schedule { due, unanswered: false, attempts: 0, ..self.schedule };
-        sent + self.ttl
-    }
-
-    /// How long to wait for an answer before asking again. Several endpoints that hang fit in
-    /// the two thirds of the TTL that are left.
-    fn patience(&self) -> Duration {
-        (self.ttl / 10).clamp(MIN_PATIENCE, MAX_PATIENCE)
-    }
-
-    fn backoff(&self, now: Now) -> Duration {
-        let cap = (self.ttl / 10).clamp(FIRST_BACKOFF, MAX_BACKOFF);
-        let doubled = FIRST_BACKOFF * (1 << self.schedule.attempts.saturating_sub(1).min(8));
-        self.jitter(doubled.min(cap), 2, now.mono)
-    }
-
-    /// `span`, less up to one part in `parts`, so that a fleet does not ask in step.
-    fn jitter(&self, span: Duration, parts: u32, salt: MonoTime) -> Duration {
-        let share = (scatter(self.jitter_seed ^ salt.nanos()) % 1024) as u32;
-        span - span / parts / 1024 * share
+        self.schedule.restart(now.mono);
     }
 }
 

@@ -18,12 +18,13 @@
 //!
 //! [`uuid7`] and [`ulid()`] need no cluster, and [`testing`] has agents for unit tests.
 
-// From the inside out. These four have no I/O and no clock, and the simulator runs them.
+// From the inside out. These five have no I/O and no clock, and the simulator runs them.
 mod cursor;
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 mod generator;
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 mod keeper;
+mod schedule;
 mod tenant;
 
 mod agent;
@@ -63,7 +64,11 @@ pub use status::{Status, StatusWatch};
 pub use ulid::Ulid;
 pub use uuid::Uuid;
 
-// A link to the manual's page, so that it is inside the package.
+// Links to the manual's pages, so that they are inside the package.
 #[cfg(doctest)]
 #[doc = include_str!("../library.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../ids.md")]
+struct Ids;

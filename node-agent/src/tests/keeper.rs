@@ -1,6 +1,6 @@
 //! When the keeper asks, and what it makes of the answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use flakelease_common::Layout;
 use flakelease_common::protocol::ErrorCode;
@@ -114,4 +114,26 @@ fn a_release_is_retried_for_three_seconds_and_no_longer() {
     let sent = (0..10_000).filter(|ms| agent.poll(at(*ms)).is_some()).collect::<Vec<_>>();
     assert!(sent.len() > 4 && sent.iter().all(|ms| *ms < 3000), "{sent:?}");
     assert_eq!(agent.wake_at(), None);
+}
+
+#[test]
+fn a_cluster_that_is_slow_or_silent_is_not_flooded() {
+    let mut short = lease(1, 0);
+    short.ttl_ms = 500;
+    // In 30 s, a healthy cluster gets 200 renewals of this lease.
+    for (latency_ms, most) in [(120, 210), (400, 85), (1500, 35), (5000, 25), (60_000, 25)] {
+        let (mut agent, mut under_way, mut sent) = (holding(short.clone()), VecDeque::new(), 0);
+        for ms in (0..30_000).step_by(5) {
+            while let Some((asked, request)) =
+                under_way.pop_front_if(|it: &mut (u64, _)| it.0 + latency_ms <= ms)
+            {
+                agent.on_reply(at(ms), &request, &Reply::Lease(lease(1, asked)));
+            }
+            if let Some(request) = agent.poll(at(ms)) {
+                under_way.push_back((ms, request));
+                sent += 1;
+            }
+        }
+        assert!((10..=most).contains(&sent), "{sent} requests at a latency of {latency_ms} ms");
+    }
 }
