@@ -29,8 +29,8 @@ pub struct NodeConfig {
     pub tokens_file: Option<PathBuf>,
     /// Allows listening beyond loopback without TLS and tokens.
     pub insecure: bool,
-    /// How often a leader shows that it lives; 50 ms at first. It must be longer than a round trip
-    /// between nodes, and the same on all. A dead leader is replaced after about 15 of these.
+    /// How often a leader shows that it lives; 150 ms at first. It must be longer than a round trip
+    /// between nodes, and the same on all. A dead leader is replaced after about five of these.
     pub heartbeat: Duration,
     /// Commands between snapshots. Without it, 10,000 or the size of the table if that is larger.
     pub snapshot_every: Option<u64>,
@@ -51,7 +51,7 @@ impl NodeConfig {
             ca_file: None,
             tokens_file: None,
             insecure: false,
-            heartbeat: Duration::from_millis(50),
+            heartbeat: Duration::from_millis(150),
             snapshot_every: None,
         }
     }

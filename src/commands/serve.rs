@@ -52,7 +52,7 @@ pub(crate) struct Serve {
     #[command(flatten)]
     protection: Protection,
 
-    /// How often a leader shows that it lives; 50ms unless given. It must be longer than a round
+    /// How often a leader shows that it lives; 150ms unless given. It must be longer than a round
     /// trip between nodes, and the same on all
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     heartbeat: Option<Duration>,

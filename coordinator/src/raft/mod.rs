@@ -36,14 +36,15 @@ impl fmt::Display for Batch {
 /// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.
 const ENTRIES_KEPT: u64 = 256;
 
-/// A follower stands for election after 13 to 16 silent heartbeat intervals: openraft adds the
-/// leader's lease, which is `election_timeout_max`, to the election timeout.
+/// A follower stands for election after five or six silent heartbeat intervals: openraft adds the
+/// leader's lease, which is `election_timeout_max`, to the election timeout. The intervals are few
+/// and long because openraft also gives a heartbeat only one of them to be answered.
 pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config {
     let heartbeat = heartbeat.as_millis() as u64;
-    let (election_timeout_min, election_timeout_max) = (5 * heartbeat, 8 * heartbeat);
+    let (election_timeout_min, election_timeout_max) = (5 * heartbeat / 3, 3 * heartbeat);
     Config {
         heartbeat_interval: heartbeat,
-        heartbeat_min_interval: Some(heartbeat),
+        heartbeat_min_interval: Some(heartbeat / 3),
         election_timeout_min,
         election_timeout_max,
         // With the default, a leader that crashes before its own flush resumes in the same term,

@@ -65,7 +65,12 @@ impl Peers {
         let body = codec::encode(&Message { cluster, target: peer.id, request });
         let timeout = timeout + TIME_PER_KIB * (body.len() >> 10) as u32;
         let request = self.http.request(Method::POST, endpoint, PATH, timeout);
-        let bytes = send(request.header(FROM_HEADER, &self.name).body(body)).await?.bytes().await?;
+        let request = request.header(FROM_HEADER, &self.name).body(body);
+        // openraft drops a heartbeat that is slow. Dropping the request would close its connection,
+        // and a new one would make the next slower still. So it runs to its end in its own task.
+        let exchange =
+            tokio::spawn(async { Ok::<_, CallError>(send(request).await?.bytes().await?) });
+        let bytes = exchange.await.map_err(|error| CallError::Unknown(error.to_string()))??;
         let Answer { wall, response } = codec::decode(&bytes)
             .map_err(|error| CallError::Unknown(format!("{endpoint}: {error}")))?;
         // Anyone at that address answers a probe, and a stranger's clock has no say.

@@ -13,7 +13,7 @@ const YEAR_MS: i64 = 31_536_000_000;
 async fn a_leader_that_crashes_before_its_own_flush_loses_nothing() {
     // Slow elections, so that the old leader is back before anybody has replaced it.
     let mut cluster =
-        Cluster::start(3, |config| config.heartbeat = Duration::from_millis(200)).await;
+        Cluster::start(3, |config| config.heartbeat = Duration::from_millis(600)).await;
     let (leader, _) = cluster.roles().await;
     let settled = cluster.seats[leader].acquire(1).await;
     cluster.agrees_on(&settled).await;
@@ -105,7 +105,7 @@ async fn a_failed_sync_stops_that_node_and_loses_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_folder_put_back_from_an_old_copy_is_found_out_and_stays_refused() {
     // Only the leader that took the lost acknowledgements can tell, so it must stay in office.
-    let mut cluster = Cluster::start(3, |config| config.heartbeat = Duration::from_secs(1)).await;
+    let mut cluster = Cluster::start(3, |config| config.heartbeat = Duration::from_secs(2)).await;
     let (leader, follower) = cluster.roles().await;
     cluster.agrees_on(&cluster.seats[leader].acquire(1).await).await;
     let old_copy = cluster.dir.path().join("old-copy");
