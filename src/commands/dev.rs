@@ -20,7 +20,7 @@ const SIDECAR_PORT: u16 = 200;
 const FIRST_IDS: u64 = 5;
 /// The nodes know each other by these addresses, so each start must take the same ones.
 const PEERS_FILE: &str = "peers";
-const PORT_ADVICE: &str = "cannot start. If another `dev` is running, stop it or give --listen 0";
+const PORT_ADVICE: &str = "`dev` needs its ports (--listen 0 takes free ones)";
 
 /// Run a real cluster and a sidecar on this machine, to try things out
 ///

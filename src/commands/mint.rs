@@ -1,8 +1,8 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use flakelease_agent::{Agent, MintError};
+use anyhow::{Result, anyhow};
+use flakelease_agent::{Agent, ConnectError, Failure, MintError};
 use flakelease_common::{Id, IdKind};
 
 use crate::flags::{Global, LeaseFlags, bad_usage};
@@ -46,11 +46,20 @@ impl Mint {
             IdKind::Snowflake => {
                 let mut stop = StopSignal::listen()?;
                 let builder = lease.agent(global)?.connect_timeout(CONNECT_TIMEOUT);
-                let agent = stop.interrupts(builder.connect()).await??;
+                let agent = stop.interrupts(builder.connect()).await?.map_err(with_next_step)?;
                 print_and_release(agent, count, format, &mut stop).await
             }
             other => Err(bad_usage(format!("cannot mint IDs of the kind {other}"))),
         }
+    }
+}
+
+fn with_next_step(error: ConnectError) -> anyhow::Error {
+    match error {
+        ConnectError::TimedOut { last: Failure::Unreachable(_), .. } => {
+            anyhow!("{error}. Check --endpoints, or start a cluster to try with `flakelease dev`")
+        }
+        other => other.into(),
     }
 }
 

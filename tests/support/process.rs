@@ -78,12 +78,12 @@ impl Outcome {
     pub fn fails(self, code: i32, cause: &str) -> String {
         let as_expected = self.code == Some(code) && self.stdout.is_empty();
         assert!(as_expected && self.stderr.contains(cause), "expected {code}, {cause:?}: {self:?}");
-        assert!(!self.stderr.contains("panicked"), "{}", self.stderr);
         self.stderr
     }
 }
 
-/// A running program. Dropping it kills it, and shows its stderr if the test is failing.
+/// A running program. Dropping it kills it, fails the test if it has panicked, and shows its stderr
+/// if the test is failing.
 pub struct Process {
     label: String,
     child: Child,
@@ -170,6 +170,9 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             eprintln!("--- stderr of `{}`\n{}", self.label, self.stderr());
+        } else {
+            // A server outlives the panic of one of its tasks.
+            assert!(!self.stderr().contains("panicked at"), "`{}`: {}", self.label, self.stderr());
         }
     }
 }
