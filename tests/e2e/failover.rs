@@ -83,18 +83,15 @@ fn agents_halt_when_all_five_nodes_die_and_resume_on_the_same_leases() {
 
 #[test]
 fn a_leader_hands_over_before_it_stops() {
-    let mut cluster = Cluster::stopped(3);
-    for node in &mut cluster.nodes {
-        // An election would now take longer than any test waits.
-        node.flags = vec!["--heartbeat=10s".into()];
-    }
-    cluster.start_all();
-    cluster.cli("cluster init --first-boot").run().ok();
+    // No follower now calls an election until it has missed its leader for over 20 s.
+    let mut cluster = Cluster::start_serving(3, "--heartbeat 10s");
     let (before, leader) = (cluster.grant(), cluster.leader());
     let stopped = cluster.node(leader).terminate();
     assert!(!stopped.stderr.contains("WARN") && !stopped.stderr.contains("ERROR"), "{stopped:?}");
     assert_eq!(stopped.ok(), "");
+    let stopped_at = Instant::now();
     assert!(cluster.grant()["epoch"].as_u64() > before["epoch"].as_u64());
+    assert!(stopped_at.elapsed() < Duration::from_secs(20), "it took an election");
 }
 
 #[test]

@@ -27,13 +27,8 @@ fn change(cluster: &Cluster, words: &str) {
 
 #[test]
 fn no_call_fails_as_three_nodes_become_five_then_three_and_restart_in_turn() {
-    let mut cluster = Cluster::stopped(3);
-    for node in &mut cluster.nodes {
-        // So that the newcomers need a snapshot.
-        node.flags = vec!["--snapshot-every=3".into()];
-    }
-    cluster.start_all();
-    cluster.cli("cluster init --first-boot").run().ok();
+    // So that the newcomers need a snapshot.
+    let mut cluster = Cluster::start_serving(3, "--snapshot-every 3");
     let agents = agents(&cluster, 3, STEADY_TTL);
     let load = Load::on(&agents);
     let leases: Vec<_> = (0..12).map(|_| cluster.grant()).collect();

@@ -9,14 +9,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Cluster, Node, Run, wait_until};
 
-fn lone_node(flags: &[&str]) -> Cluster {
-    let mut cluster = Cluster::stopped(1);
-    cluster.node(0).flags = flags.iter().map(ToString::to_string).collect();
-    cluster.start_all();
-    cluster.cli("cluster init --first-boot").run().ok();
-    cluster
-}
-
 fn files_under(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let contents = |path: PathBuf| match fs::read(&path) {
         Ok(bytes) => BTreeMap::from([(path, bytes)]),
@@ -27,7 +19,7 @@ fn files_under(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[test]
 fn a_damaged_folder_opens_whole_or_is_refused_with_the_way_to_recover() {
-    let mut cluster = lone_node(&["--snapshot-every=7", "--heartbeat=10ms"]);
+    let mut cluster = Cluster::start_serving(1, "--snapshot-every 7 --heartbeat 10ms");
     let leases: Vec<_> = (0..10).map(|_| cluster.grant()).collect();
     let dir = cluster.nodes[0].data_dir.clone();
     wait_until("a snapshot", || dir.join("snapshot").exists());
@@ -77,7 +69,7 @@ fn stops_loudly_and_loses_nothing(mut cluster: Cluster, cause: &str) {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_stops_the_node_loudly_and_loses_nothing() {
-    let mut cluster = lone_node(&["--heartbeat=10ms"]);
+    let mut cluster = Cluster::start_serving(1, "--heartbeat 10ms");
     let pid = cluster.node(0).process().pid();
     rlimit::prlimit(pid, rlimit::Resource::FSIZE, Some((20_000, 20_000)), None).unwrap();
     stops_loudly_and_loses_nothing(cluster, "File too large");

@@ -122,10 +122,24 @@ impl Cluster {
     /// The same, with more flags for `cluster init`.
     #[track_caller]
     pub fn start_with(nodes: usize, init_flags: &str) -> Self {
+        Self::stopped(nodes).formed(init_flags)
+    }
+
+    /// The same, with more flags for each node's `serve`.
+    #[track_caller]
+    pub fn start_serving(nodes: usize, serve_flags: &str) -> Self {
         let mut cluster = Self::stopped(nodes);
-        cluster.start_all();
-        cluster.cli(&format!("cluster init --first-boot {init_flags}")).run().ok();
-        cluster
+        for node in &mut cluster.nodes {
+            node.flags.extend(serve_flags.split_whitespace().map(String::from));
+        }
+        cluster.formed("")
+    }
+
+    #[track_caller]
+    fn formed(mut self, init_flags: &str) -> Self {
+        self.start_all();
+        self.cli(&format!("cluster init --first-boot {init_flags}")).run().ok();
+        self
     }
 
     /// Nodes that are neither started nor formed, so that a test can set their `flags` first.
