@@ -23,6 +23,9 @@ const SMALL_BATCH: usize = 1000;
 /// Well under a tick. Tokio's timer counts whole milliseconds, and would sleep through every
 /// other tick.
 const LOOK_EVERY: Duration = Duration::from_micros(200);
+/// The queue waits while one request sleeps, and a clock that is far behind may be put right at
+/// any moment.
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// How much longer than foretold a wait may last before the clock is taken to stand still.
 const CLOCK_PATIENCE: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -95,7 +98,7 @@ impl Batches {
             };
             match self.delay(error) {
                 Some(delay) if now < *give_up.get_or_insert(now + delay + CLOCK_PATIENCE) => {
-                    Delay::new(LOOK_EVERY.max(delay / 8)).await;
+                    Delay::new((delay / 8).clamp(LOOK_EVERY, LONGEST_SLEEP)).await;
                 }
                 _ => return Err(error),
             }

@@ -1,12 +1,15 @@
 //! The sidecar over HTTP, with a lease and a clock that the test controls.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flakelease_common::net::client::{
     CallError, Credentials, Endpoint, HttpClient, Method, RequestBuilder, call, send,
 };
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::{Layout, SystemClock, WallTime, inspect};
+use flakelease_common::{Clock, Layout, MonoTime, SystemClock, WallTime, inspect};
 use serde::Deserialize;
 
 use super::batch::Batches;
@@ -179,4 +182,32 @@ async fn unread_large_answers_are_bounded_and_small_ones_go_on() {
     assert!(batches.fulfil(order(1000)).await.is_ok());
     drop(answer);
     assert!(batches.fulfil(order(1001)).await.is_ok());
+}
+
+/// Reads a day behind for each set bit of its pattern, lowest first.
+#[derive(Debug)]
+struct Flickering(Arc<AtomicU32>);
+
+impl Clock for Flickering {
+    fn wall(&self) -> WallTime {
+        let pattern = self.0.update(Relaxed, Relaxed, |pattern| pattern >> 1);
+        SystemClock.wall() - Duration::from_secs(86_400) * (pattern & 1)
+    }
+
+    fn mono(&self) -> MonoTime {
+        SystemClock.mono()
+    }
+}
+
+#[tokio::test]
+async fn a_clock_that_is_put_right_between_two_readings_holds_nobody_up() {
+    let pattern = Arc::new(AtomicU32::new(0));
+    let batches =
+        Batches::new(FakeLease::new(Layout::TWITTER, Flickering(pattern.clone())).agent());
+    for readings in 0..64 {
+        pattern.store(readings, Relaxed);
+        let outcome = tokio::time::timeout(Duration::from_secs(30), batches.fulfil(order(1))).await;
+        let refusal = outcome.expect("an answer").err();
+        assert!(refusal.is_none_or(|error| error.code == ErrorCode::ClockBehind));
+    }
 }
