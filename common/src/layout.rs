@@ -290,6 +290,7 @@ impl fmt::Display for Layout {
 }
 
 /// How an ID's bits are divided.
+// Also the stored form of a layout, which can gain no field without a new format version.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 struct LayoutSpec {

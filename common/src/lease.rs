@@ -96,6 +96,7 @@ impl<'de> Deserialize<'de> for Token {
 pub struct TokenError;
 
 /// The right to mint IDs on some workers, with timestamps inside a half-open window.
+// Also part of the coordinators' peer messages, so a new field needs a new format version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]

@@ -81,11 +81,11 @@ impl Node {
 
         let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
         let me = Member { name: folder.identity().name, url, peer_url };
-        let (service, proposer) = Service::new(me, raft, state, peers, folder, metrics);
+        let (service, proposer) = Service::new(me, raft, state, peers.clone(), folder, metrics);
         let mut chores = JoinSet::new();
         chores.spawn(proposer);
         chores.spawn(take_snapshots(service.raft.clone(), snapshot_due));
-        chores.spawn(watch_raft(service.clone()));
+        chores.spawn(watch_raft(service.clone(), peers));
         Ok(Self {
             address: client.address,
             peer_address: peer.address,
@@ -215,10 +215,11 @@ async fn take_snapshots(raft: Raft, due: Arc<Notify>) {
     }
 }
 
-/// Logs each new leader, and reports the end of Raft as a failure.
-async fn watch_raft(service: Arc<Service>) {
+/// Passes members' addresses on, logs each new leader, and reports the end of Raft as a failure.
+async fn watch_raft(service: Arc<Service>, peers: Arc<Peers>) {
     let (mut changes, mut known) = (service.raft.server_metrics(), None);
     while changes.changed().await.is_ok() {
+        peers.set_members(&service.membership().members);
         if let Some((leader, member)) = service.leader()
             && known.replace(leader) != Some(leader)
         {

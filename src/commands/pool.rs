@@ -113,6 +113,12 @@ impl Pool {
                 });
             }
         };
+        if let Some(end) = pool.not_before {
+            output::warn(format_args!(
+                "agents of an earlier cluster may be minting until {end}. Start no new \
+                 generator on a reserved worker before then."
+            ));
+        }
         format.report(&pool, describe)
     }
 }

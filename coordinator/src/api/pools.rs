@@ -69,6 +69,10 @@ pub struct PoolInfo {
     pub lapsed_workers: WorkerSet,
     /// Those kept for generators outside the cluster.
     pub reserved_workers: WorkerSet,
+    /// During the wait after a restore, its end: agents of the earlier cluster may be minting on
+    /// any worker until then, even one that has since been reserved. Otherwise null.
+    #[serde(rename = "not_before_ms")]
+    pub not_before: Option<WallTime>,
 }
 
 /// Every pool, by name.

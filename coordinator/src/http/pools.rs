@@ -1,15 +1,17 @@
 //! The pool routes.
 
 use flakelease_common::net::server::{Json, Path};
+use flakelease_common::protocol::ApiError;
 use flakelease_common::{Id, WorkerSet};
 use serde::Deserialize;
+use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::guard::{Operator, Reader};
 use super::leases::{Answer, PoolPath, closed};
 use crate::api::{Closed, NewPool, PoolInfo, PoolList, Reserve, Unreserve, Whois};
 use crate::refusal::invalid;
-use crate::service::Service;
+use crate::service::{PATIENCE, Service, no_quorum};
 use crate::table::Op;
 
 #[derive(Deserialize, IntoParams)]
@@ -28,7 +30,16 @@ async fn info(service: &Service, pool: &str) -> Answer<PoolInfo> {
     table.pool_info(pool, now).map(Json)
 }
 
-fn some(workers: WorkerSet) -> Result<WorkerSet, flakelease_common::protocol::ApiError> {
+/// The write and the read share one deadline.
+async fn change(service: &Service, pool: &str, op: Op) -> Answer<PoolInfo> {
+    let both = async {
+        service.write(op).await?;
+        info(service, pool).await
+    };
+    timeout(PATIENCE, both).await.map_err(|_| no_quorum())?
+}
+
+fn some(workers: WorkerSet) -> Result<WorkerSet, ApiError> {
     Some(workers).filter(|set| !set.is_empty()).ok_or_else(|| invalid("name at least one worker"))
 }
 
@@ -49,8 +60,7 @@ pub(super) async fn list(service: Reader) -> Answer<PoolList> {
     request_body = NewPool, responses((status = OK, description = "The pool.", body = PoolInfo)))]
 pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> Answer<PoolInfo> {
     let NewPool { name, layout, range, reserve } = pool;
-    service.write(Op::CreatePool { name: name.clone(), layout, range, reserve }).await?;
-    info(&service, &name).await
+    change(&service, &name, Op::CreatePool { name: name.clone(), layout, range, reserve }).await
 }
 
 /// Show a pool.
@@ -81,8 +91,8 @@ pub(super) async fn reserve(
     Path(path): Path<PoolPath>,
     Json(body): Json<Reserve>,
 ) -> Answer<PoolInfo> {
-    service.write(Op::Reserve { pool: path.pool.clone(), workers: some(body.workers)? }).await?;
-    info(&service, &path.pool).await
+    let op = Op::Reserve { pool: path.pool.clone(), workers: some(body.workers)? };
+    change(&service, &path.pool, op).await
 }
 
 /// Take reserved workers back.
@@ -96,8 +106,8 @@ pub(super) async fn unreserve(
     Json(body): Json<Unreserve>,
 ) -> Answer<PoolInfo> {
     let (workers, not_before) = (some(body.workers)?, body.not_before_ms);
-    service.write(Op::Unreserve { pool: path.pool.clone(), workers, not_before }).await?;
-    info(&service, &path.pool).await
+    let op = Op::Unreserve { pool: path.pool.clone(), workers, not_before };
+    change(&service, &path.pool, op).await
 }
 
 /// Find the lease that was entitled to mint an ID.

@@ -59,7 +59,15 @@ fn unreachable(error: CallError) -> Unreachable<Types> {
 
 impl Link {
     async fn call(&self, request: Request) -> Result<Response, RPCError<Types>> {
-        Ok(self.peers.call(&self.peer, request, TIMEOUT).await.map_err(unreachable)?)
+        Ok(self.call_within(request, TIMEOUT).await?)
+    }
+
+    async fn call_within(
+        &self,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Response, Unreachable<Types>> {
+        self.peers.call(&self.peers.latest(&self.peer), request, timeout).await.map_err(unreachable)
     }
 
     async fn ask_vote(
@@ -139,9 +147,9 @@ impl RaftNetworkV2<Types> for Link {
         let request = Request::Snapshot { vote: vote.into(), position, encoded };
         let response = tokio::select! {
             closed = cancel => return Err(closed.into()),
-            response = self.peers.call(&self.peer, request, SNAPSHOT_TIMEOUT) => response,
+            response = self.call_within(request, SNAPSHOT_TIMEOUT) => response,
         };
-        match response.map_err(unreachable)? {
+        match response? {
             Response::Installed(vote) => Ok(SnapshotResponse::new(vote.into())),
             _ => Err(unreachable(unexpected()).into()),
         }

@@ -1,5 +1,6 @@
 //! Sends messages to other nodes, and keeps the clock readings that their answers carry.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -37,12 +38,23 @@ pub(crate) struct Peers {
     folder: Arc<Folder>,
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
+    members: Mutex<BTreeMap<NodeId, Peer>>,
 }
 
 impl Peers {
     pub(crate) fn new(folder: Arc<Folder>, http: HttpClient) -> Self {
         let identity = folder.identity();
-        Self { me: identity.node, name: identity.name, folder, http, clocks: Mutex::default() }
+        let (clocks, members) = Default::default();
+        Self { me: identity.node, name: identity.name, folder, http, clocks, members }
+    }
+
+    pub(crate) fn set_members(&self, members: &BTreeMap<NodeId, Member>) {
+        *lock(&self.members) = members.iter().map(|(id, at)| (*id, Peer::new(*id, at))).collect();
+    }
+
+    /// `peer` at its latest address. openraft keeps its links when a member's address changes.
+    pub(super) fn latest(&self, peer: &Peer) -> Peer {
+        lock(&self.members).get(&peer.id).unwrap_or(peer).clone()
     }
 
     pub(crate) async fn call(

@@ -1,6 +1,7 @@
 //! What only the leader can do, for itself or for a node that forwards.
 
 use openraft::ReadPolicy;
+use openraft::errors::{ClientWriteError, RaftError};
 
 use super::{Miss, Service};
 use crate::raft::Batch;
@@ -30,7 +31,7 @@ impl Service {
                 let outcomes = written.data.into_iter().map(|outcome| outcome.map_err(Refusal));
                 Ok(Response::Outcomes(outcomes.collect()))
             }
-            Err(error) if error.forward_to_leader().is_some() => Err(Miss::NotTaken),
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => Err(Miss::NotTaken),
             // Even an entry that this node has discarded may be committed by a later leader.
             Err(_) => Err(Miss::Unknown),
         }

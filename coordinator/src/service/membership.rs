@@ -9,7 +9,7 @@ use std::time::Duration;
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Miss, PATIENCE, RETRY_PAUSE, Service, no_quorum, unavailable};
 use crate::limits::MAX_MEMBERS;
@@ -116,10 +116,12 @@ impl Service {
     }
 
     async fn reconfigure(&self, change: ChangeMembers<NodeId, Member>) -> Result<(), Stop> {
-        self.raft.change_membership(change, false).await.map(drop).map_err(|error| {
-            tracing::debug!(%error, "a change of members was interrupted");
-            Stop::NotLeader
-        })
+        match timeout(PATIENCE, self.raft.change_membership(change, false)).await {
+            Ok(Ok(_)) => Ok(()),
+            // Deposed, or an earlier change is not yet committed: either way, start over.
+            Ok(Err(_)) => Err(Stop::NotLeader),
+            Err(_) => Err(Stop::Refused(no_quorum())),
+        }
     }
 
     async fn await_catch_up(&self, id: NodeId, name: &str) -> Result<(), Stop> {
@@ -216,6 +218,14 @@ fn plan(
                 "the member {} has this node's name or peer address, and another identity. If this \
                  node takes its place, run `flakelease member replace {} {}`",
                 old.name, old.name, new.url
+            )));
+        }
+        let beside_leaver = |set: &BTreeSet<NodeId>| set.contains(id) && !set.is_disjoint(&leavers);
+        if current.voters.iter().any(beside_leaver) {
+            return Err(conflict(format!(
+                "{} votes already, so it cannot take another's seat: start an empty node for \
+                 that, or use `flakelease member remove`",
+                new.name
             )));
         }
         let room = if leavers.is_empty() { MAX_MEMBERS - 1 } else { MAX_MEMBERS };

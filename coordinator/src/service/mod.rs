@@ -167,7 +167,7 @@ impl Service {
     }
 
     /// The members by this node's log, which may be ahead of what is committed.
-    fn membership(&self) -> Membership {
+    pub(crate) fn membership(&self) -> Membership {
         self.raft.server_metrics().borrow_watched().membership_config.membership().into()
     }
 
@@ -187,7 +187,7 @@ fn unavailable(message: impl Into<String>) -> ApiError {
     ApiError::new(ErrorCode::Unavailable, message).retry_after(Duration::from_millis(200))
 }
 
-fn no_quorum() -> ApiError {
+pub(crate) fn no_quorum() -> ApiError {
     unavailable(
         "no leader with a quorum answered in time, and a change may or may not take effect: try \
          again, or see `flakelease status`",

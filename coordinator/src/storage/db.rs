@@ -1,7 +1,7 @@
 //! The one user of sled: numbered entries and one head record, as bytes.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
@@ -43,6 +43,7 @@ impl Db {
     }
 
     fn read(dir: &Path) -> io::Result<(Self, Contents)> {
+        remove_unfinished_index(dir)?;
         let sled = open_sled(dir)?;
         let (mut contents, mut chunks) = (Contents::default(), BTreeMap::new());
         for item in sled.iter() {
@@ -99,6 +100,15 @@ impl Db {
         self.sled.flush().map_err(to_io)?;
         host.sync(&self.file)
     }
+}
+
+/// At each start sled writes a new index, and then renames it. If that is interrupted, it takes the
+/// unfinished file for the latest index, and calls a sound log corrupt.
+fn remove_unfinished_index(dir: &Path) -> io::Result<()> {
+    let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths
+        .filter(|path| path.extension() == Some("generating".as_ref()))
+        .try_for_each(fs::remove_file)
 }
 
 fn open_sled(dir: &Path) -> io::Result<sled::Db> {

@@ -140,7 +140,8 @@ fn recover(contents: Contents, mark: Mark) -> io::Result<Log> {
         }
     }
     let holds = |id: LogId| {
-        Some(id) <= head.purged || log.entries.get(&id.index).is_some_and(|entry| entry.id == id)
+        head.purged.is_some_and(|purged| id.index <= purged.index)
+            || log.entries.get(&id.index).is_some_and(|entry| entry.id == id)
     };
     match mark.last {
         Some(last) if !holds(last) => Err(damaged(format!(

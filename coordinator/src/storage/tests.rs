@@ -212,3 +212,36 @@ fn a_folder_serves_one_node_and_a_wiped_one_is_a_stranger() {
     fs::remove_dir_all(dir.path()).unwrap();
     assert_ne!(open(dir.path()).unwrap().close().0.node, identity.node);
 }
+
+#[tokio::test]
+async fn a_crash_during_start_up_is_not_taken_for_damage() {
+    let dir = used_folder().await;
+    let whole = open(dir.path()).unwrap().close();
+    fs::write(dir.path().join("log/snap.7FFFFFFFFFFFFFFF.generating"), "").unwrap();
+    assert!(open(dir.path()).unwrap().close() == whole);
+}
+
+#[tokio::test]
+async fn a_marker_left_behind_by_a_crash_is_not_taken_for_damage() {
+    let dir = used_folder().await;
+    let marker = fs::read(dir.path().join("marker")).unwrap();
+    let store = open(dir.path()).unwrap();
+    // The leader's snapshot ends in an earlier term than this node's uncommitted entries.
+    let applied = Applied { last: Some(id(1, 60)), ..Applied::default() };
+    store.snapshot.save(&(&applied).into(), &codec::encode(&applied)).unwrap();
+    store.log.purge(id(1, 60)).unwrap();
+    let whole = store.close();
+    fs::write(dir.path().join("marker"), marker).unwrap();
+    assert_eq!(open(dir.path()).unwrap().close().1, whole.1);
+}
+
+/// The fixtures cover what a data folder and a backup hold. This covers peer messages too.
+#[test]
+fn format_1_is_written_as_it_was_released() {
+    let samples = crate::simulation::decode::samples();
+    let sums = samples.iter().map(|(_, bytes)| u32::from_le_bytes(*bytes.last_chunk().unwrap()));
+    let released = [
+        1428483469, 726957553, 1182230933, 1770190277, 588624010, 1753903363, 3152185440, 879408648,
+    ];
+    assert_eq!(sums.collect::<Vec<_>>(), released);
+}

@@ -255,7 +255,9 @@ impl Table {
                  shorter tick"
             )));
         }
-        let pool = Pool::new(name, layout, range, reserve, self.deleted.get(name))?;
+        let remains = self.deleted.get(name);
+        let pool = Pool::new(name, layout, range, reserve, remains)?;
+        remains.map_or(Ok(()), |remains| remains.check_reserve(reserve, now))?;
         let others: usize = self.pools.values().map(|pool| pool.workers.len()).sum();
         if others + pool.workers.len() > MAX_WORKERS_IN_CLUSTER {
             return Err(conflict(format!(

@@ -87,6 +87,15 @@ pub(super) struct Remains {
 }
 
 impl Remains {
+    /// Holders in the deleted pool may not have heard, and may mint on up to its ceiling.
+    pub(super) fn check_reserve(&self, set: &WorkerSet, now: WallTime) -> Result<(), ApiError> {
+        let end = self.layout.time_of(self.ceiling);
+        match set.iter().find(|id| !self.reserved.contains(*id)) {
+            Some(id) if end > now => Err(in_use(id, end, now, "try again")),
+            _ => Ok(()),
+        }
+    }
+
     /// The lowest tick of `layout` whose IDs are all above those of the deleted pool.
     fn ceiling_in(&self, name: &str, layout: &Layout) -> Result<Tick, ApiError> {
         if self.ceiling == Tick::default() {
@@ -209,8 +218,7 @@ impl Pool {
                     State::Held(epoch) => format!("stop or revoke lease {epoch}, and try again"),
                     _ => "try again".to_owned(),
                 };
-                let message = format!("worker {id} may be minted on until {end}: {remedy} then");
-                return Err(ApiError::new(ErrorCode::NotYet, message).retry_after(end.since(now)));
+                return Err(in_use(*id, end, now, &remedy));
             }
         }
         let open = self.leases.len();
@@ -243,6 +251,11 @@ impl Pool {
         }
         Ok(())
     }
+}
+
+fn in_use(id: WorkerId, end: WallTime, now: WallTime, remedy: &str) -> ApiError {
+    let message = format!("worker {id} may be minted on until {end}: {remedy} then");
+    ApiError::new(ErrorCode::NotYet, message).retry_after(end.since(now))
 }
 
 pub(super) fn outside_time_field(layout: &Layout, time: WallTime) -> String {

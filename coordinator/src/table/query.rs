@@ -29,6 +29,7 @@ impl Table {
             leased_workers: pool.in_state(|state| matches!(state, State::Held(_))).collect(),
             lapsed_workers: pool.lapsed(now).collect::<WorkerSet>(),
             reserved_workers: pool.in_state(|state| state == State::Reserved).collect(),
+            not_before: Some(self.not_before).filter(|end| *end > now),
         })
     }
 

@@ -126,3 +126,26 @@ async fn a_folder_put_back_from_an_old_copy_is_found_out_and_stays_refused() {
     assert!(refusal.to_string().contains("member replace"), "{refusal}");
     until("the rest carry on", async || cluster.seats[leader].try_acquire(9).await.ok()).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_member_that_has_moved_is_reached_at_its_new_address() {
+    let mut cluster = Cluster::start(3, |_| {}).await;
+    let (leader, follower) = cluster.roles().await;
+    let admin = cluster.seats[leader].admin();
+    let seat = &mut cluster.seats[follower];
+    seat.stop().await;
+    seat.config.peer_listen = "127.0.0.1:0".into();
+    seat.start().await;
+    assert_eq!(admin.add_member(&seat.config.listen).await, Ok(true));
+    cluster.agrees_on(&cluster.seats[follower].acquire(1).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_voter_cannot_replace_another() {
+    let cluster = Cluster::start(3, |_| {}).await;
+    let [first, second] = [0, 1].map(|place| cluster.seats[place].node.as_ref().unwrap());
+    let admin = cluster.seats[0].admin();
+    let refusal = admin.replace_member(first.name(), second.url()).await.unwrap_err();
+    assert!(refusal.to_string().contains("votes already"), "{refusal}");
+    assert_eq!(admin.status().await.unwrap().members.len(), 3);
+}

@@ -133,3 +133,15 @@ fn revoking_in_the_wrong_pool_does_not_pass_for_success() {
     assert_eq!(rig.revoke(&lease), Ok(Reply::Closed(1)));
     assert_eq!(rig.revoke(&lease), Ok(Reply::Closed(0)));
 }
+
+#[test]
+fn making_a_pool_again_is_no_way_to_reserve_a_worker_that_is_still_minting() {
+    let mut rig = Rig::new("0");
+    rig.acquire(1, 1, 0).unwrap();
+    delete(&mut rig);
+    let (name, layout) = (POOL.into(), Layout::TWITTER);
+    let create = Op::CreatePool { name, layout, range: None, reserve: set("0") };
+    assert_eq!(code(rig.run(create.clone())), ErrorCode::NotYet);
+    rig.now = 1000;
+    rig.run(create).unwrap();
+}
