@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use flakelease_common::safeguard::{Enforced, Safeguards};
 use flakelease_common::{Epoch, Id, WorkerId};
 use futures_timer::Delay;
-use tokio::sync::watch;
 
 use crate::cursor::{Cursor, Run};
+use crate::driver::Thread;
 use crate::generator::Window;
 use crate::shared::Shared;
 use crate::{MintError, Stats, Status, StatusWatch, wait};
@@ -52,17 +52,19 @@ pub struct Agent<S: Safeguards = Enforced>(Arc<Handle<S>>);
 #[derive(Debug)]
 struct Handle<S: Safeguards> {
     shared: Arc<Shared<S>>,
-    /// Closes when the thread ends. An agent made for a unit test has no thread.
-    running: Option<watch::Receiver<()>>,
+    /// An agent made for a unit test has none.
+    thread: Option<Thread>,
 }
 
 impl<S: Safeguards> Agent<S> {
-    pub(crate) fn new(shared: Arc<Shared<S>>, running: Option<watch::Receiver<()>>) -> Self {
-        Self(Arc::new(Handle { shared, running }))
+    pub(crate) fn new(shared: Arc<Shared<S>>, thread: Option<Thread>) -> Self {
+        Self(Arc::new(Handle { shared, thread }))
     }
 
     /// The next ID, with no I/O, lock or allocation. It waits out a used-up tick, or a small
     /// [backward step](crate::Builder::max_backward_step) of the clock.
+    ///
+    /// Only a thread's first call may allocate, and its first under a new lease may free the old.
     ///
     /// ```
     /// # let agent = flakelease_agent::testing::agent();
@@ -159,7 +161,7 @@ impl<S: Safeguards> Agent<S> {
                 return Err(self.count_if_halted(error));
             }
             let delay = self.0.shared.minter.delay(error).unwrap_or(HALT_POLL);
-            Delay::new(delay.min(left)).await;
+            self.0.sleep(delay.min(left)).await;
         }
     }
 
@@ -237,14 +239,21 @@ fn write(window: &Window, run: Run, ids: &mut [Id]) -> (usize, Epoch) {
 }
 
 impl<S: Safeguards> Handle<S> {
+    /// The caller's executor may have no timer, and a process-wide one does not survive a fork.
+    async fn sleep(&self, span: Duration) {
+        let Some(thread) = &self.thread else { return Delay::new(span).await };
+        // A shutdown ends this early, and the next attempt reports it.
+        let _ = thread.runtime.spawn(async move { tokio::time::sleep(span).await }).await;
+    }
+
     async fn shutdown(&self) {
         // The lease is the parent's, and so is the thread.
         if self.shared.minter.is_forked() {
             return;
         }
-        if let Some(mut running) = self.running.clone() {
+        if let Some(thread) = &self.thread {
             self.shared.stop.notify_one();
-            let _closed = running.changed().await;
+            let _closed = thread.running.clone().changed().await;
         } else {
             self.shared.minter.generator.finish();
             self.shared.publish();

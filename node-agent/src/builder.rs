@@ -172,10 +172,10 @@ impl<S: Safeguards> Builder<S> {
         let tenant = Tenant::new(terms, u128::from_le_bytes(seed), self.safeguards);
         let minter = Minter::new(Arc::clone(&tenant.generator), clock, max_backward_step);
         let shared = Arc::new(Shared::new(minter, pool.to_owned()));
-        let running = Driver { tenant, client, shared: shared.clone(), connecting, warned: None }
+        let thread = Driver { tenant, client, shared: shared.clone(), connecting, warned: None }
             .spawn()
             .map_err(|error| setup(format!("cannot start the agent's thread: {error}")))?;
-        Ok(Agent::new(shared, Some(running)))
+        Ok(Agent::new(shared, Some(thread)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use flakelease_common::MonoTime;
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, call};
 use flakelease_common::protocol::{ErrorCode, Validity};
 
@@ -28,6 +29,8 @@ pub(crate) struct Client {
     current: usize,
     /// Whether `current` has yet to give a useful answer to its latest request.
     in_doubt: bool,
+    /// When the request was made that last settled the choice of endpoint.
+    chosen_by: MonoTime,
 }
 
 impl Client {
@@ -40,6 +43,7 @@ impl Client {
             endpoints,
             current: 0,
             in_doubt: false,
+            chosen_by: MonoTime::default(),
         }
     }
 
@@ -70,14 +74,16 @@ impl Client {
         }
     }
 
-    /// Learns from `exchange` where to send the next request.
-    pub(crate) fn note(&mut self, Exchange { endpoint, reply, .. }: &Exchange) {
+    /// Learns from `exchange` where to send the next request. A node whose answers are not
+    /// `prompt`, or that another has overtaken, cannot keep a lease alive.
+    pub(crate) fn note(&mut self, Exchange { endpoint, request, reply }: &Exchange, prompt: bool) {
         match reply {
             Reply::Failed(failure) => self.failures[*endpoint] = Some(failure.clone()),
             Reply::Lease(_) | Reply::Released => self.failures.fill(None),
         }
-        if !matches!(reply, Reply::Failed(failure) if !is_cluster_verdict(failure)) {
-            (self.current, self.in_doubt) = (*endpoint, false);
+        let useful = !matches!(reply, Reply::Failed(failure) if !is_cluster_verdict(failure));
+        if useful && prompt && request.sent >= self.chosen_by {
+            (self.current, self.in_doubt, self.chosen_by) = (*endpoint, false, request.sent);
         }
     }
 

@@ -18,6 +18,14 @@ use crate::{ConnectError, Failure, Status};
 /// clock, so the thread looks for itself this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
+/// A driver that was started.
+#[derive(Debug)]
+pub(crate) struct Thread {
+    /// Closes when the thread ends.
+    pub(crate) running: watch::Receiver<()>,
+    pub(crate) runtime: tokio::runtime::Handle,
+}
+
 /// A caller that waits for the first lease.
 pub(crate) struct Connecting {
     pub(crate) since: Instant,
@@ -35,15 +43,15 @@ pub(crate) struct Driver<S: Safeguards> {
 }
 
 impl<S: Safeguards> Driver<S> {
-    /// Starts the thread. The channel closes when it ends.
-    pub(crate) fn spawn(self) -> std::io::Result<watch::Receiver<()>> {
+    /// Starts the thread.
+    pub(crate) fn spawn(self) -> std::io::Result<Thread> {
         let (running, receiver) = watch::channel(());
         let (started, outcome) = std::sync::mpsc::channel();
         std::thread::Builder::new().name("flakelease".into()).spawn(move || {
             // Built here, since a runtime must not be dropped inside the caller's.
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
-                    let _ = started.send(Ok(()));
+                    let _ = started.send(Ok(runtime.handle().clone()));
                     runtime.block_on(self.run());
                     // A name look-up that hangs must not hold up the shutdown.
                     runtime.shutdown_background();
@@ -52,8 +60,7 @@ impl<S: Safeguards> Driver<S> {
             }
             drop(running);
         })?;
-        outcome.recv().map_err(std::io::Error::other)??;
-        Ok(receiver)
+        Ok(Thread { running: receiver, runtime: outcome.recv().map_err(std::io::Error::other)?? })
     }
 
     async fn run(mut self) {
@@ -86,7 +93,8 @@ impl<S: Safeguards> Driver<S> {
     fn take(&mut self, exchange: &Exchange) {
         let Exchange { request, reply, .. } = exchange;
         let Shared { minter, counters, pool, last_failure, .. } = &*self.shared;
-        let effect = self.tenant.on_reply(minter.now(), request, reply);
+        let now = minter.now();
+        let effect = self.tenant.on_reply(now, request, reply);
         if let Reply::Failed(failure) = reply {
             counters.failed_requests.fetch_add(1, Relaxed);
             tracing::debug!(pool, "a request failed: {failure}");
@@ -95,7 +103,7 @@ impl<S: Safeguards> Driver<S> {
                 return;
             }
         }
-        self.client.note(exchange);
+        self.client.note(exchange, now.mono.since(request.sent) <= self.tenant.keeper.ttl() / 3);
         let mut failure = self.client.diagnosis();
         match effect {
             Some(Effect::Install { lease, .. }) => {

@@ -199,9 +199,14 @@ impl<S: Safeguards> Generator<S> {
         let floor = if keeps(Safeguard::MintFloor) { window.floor } else { Tick::default() };
         let floor = floor.max(window.above);
         let Some(tick) = layout.tick_at(now.wall) else {
-            let early = now.wall < layout.origin();
-            let lowest = last.unwrap_or(floor);
-            return Err(if early { behind(lowest) } else { MintError::LayoutExhausted });
+            return Err(if now.wall < layout.origin() {
+                behind(last.unwrap_or(floor))
+            } else if window.ceiling() == layout.end_tick() {
+                MintError::LayoutExhausted
+            } else {
+                // The cluster's time is nowhere near the end, so this clock is wrong.
+                MintError::LeaseExpired
+            });
         };
         if keeps(Safeguard::MintCeiling) && tick >= window.ceiling() {
             return Err(MintError::LeaseExpired);

@@ -152,6 +152,10 @@ impl<S: Safeguards> Keeper<S> {
         }
     }
 
+    pub(crate) fn ttl(&self) -> Duration {
+        self.ttl
+    }
+
     /// How many requests were made since the last success.
     pub(crate) fn attempts(&self) -> u8 {
         self.schedule.attempts()

@@ -25,8 +25,9 @@ pub(crate) struct Schedule {
     attempts: u8,
     /// Requests since the last answer.
     unanswered: u8,
-    /// How long the last success took.
+    /// How long the newest request that succeeded took, and when it was made.
     round_trip: Duration,
+    measured: MonoTime,
 }
 
 impl Schedule {
@@ -59,7 +60,7 @@ impl Schedule {
 
     /// Begins a new kind of request.
     pub(crate) fn restart(&mut self, due: MonoTime) {
-        *self = Self { due, round_trip: self.round_trip, ..Self::new(self.seed) };
+        *self = Self { due, attempts: 0, unanswered: 0, ..*self };
     }
 
     /// Keeps only whether a request is under way.
@@ -91,7 +92,9 @@ impl Schedule {
         from: MonoTime,
         ttl: Duration,
     ) {
-        self.round_trip = now.since(sent);
+        if sent >= self.measured {
+            (self.round_trip, self.measured) = (now.since(sent), sent);
+        }
         let renew_at = from + self.jitter(ttl / 3, 5, from);
         if self.attempts == 0 {
             // A late answer must not undo what a newer one has earned.

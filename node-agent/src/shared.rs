@@ -24,7 +24,7 @@ pub(crate) struct Shared<S> {
 
 impl<S: Safeguards> Shared<S> {
     pub(crate) fn new(minter: Minter<S>, pool: String) -> Self {
-        let status = Status { halt: Some(MintError::NoLease), ..Status::default() };
+        let status = Status::without_lease(Some(MintError::NoLease), None);
         Self {
             minter,
             pool,
@@ -37,11 +37,8 @@ impl<S: Safeguards> Shared<S> {
 
     /// Worked out from the clock at each call, so a starved thread cannot leave it stale.
     pub(crate) fn status(&self) -> Status {
-        let mut status = Status {
-            halt: self.minter.halt(),
-            last_failure: self.last_failure.load().as_deref().cloned(),
-            ..Status::default()
-        };
+        let last_failure = self.last_failure.load().as_deref().cloned();
+        let mut status = Status::without_lease(self.minter.halt(), last_failure);
         if let Some(window) = self.minter.generator.current.load_full() {
             status.layout = Some(window.space.layout);
             if window.load() != Cursor::SEALED && !self.minter.is_forked() {

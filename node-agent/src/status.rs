@@ -10,7 +10,7 @@ use crate::error::{Failure, MintError};
 use crate::wait;
 
 /// An agent's state at one moment.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
     /// Why [`Agent::next_id`](crate::Agent::next_id) fails, if it does.
@@ -28,6 +28,11 @@ pub struct Status {
 }
 
 impl Status {
+    pub(crate) fn without_lease(halt: Option<MintError>, last_failure: Option<Failure>) -> Self {
+        let (epoch, workers, layout, time_left) = Default::default();
+        Self { halt, epoch, workers, layout, time_left, last_failure }
+    }
+
     /// Whether the agent can mint.
     pub const fn is_ready(&self) -> bool {
         self.halt.is_none()

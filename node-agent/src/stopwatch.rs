@@ -2,8 +2,9 @@
 //!
 //! The processor's cycle counter never supplies a time here. It only answers "have fewer than so
 //! many nanoseconds passed since that reading?", and every doubt gives a no:
-//! - A [`Span`] has two edges, so a counter that was reset, or that ran on through a pause, or
-//!   that belongs to a processor out of step, falls outside it.
+//! - A [`Span`] has two edges, so a counter that was reset, or that ran on through a pause, falls
+//!   outside it.
+//! - It is used only where Linux has found the counters of all processors to be in step.
 //! - The counter's rate is measured between the readings that are made anyway, from below, and the
 //!   lower of the last two figures counts. One jump of the counter cannot lengthen a span, and
 //!   there is nothing to calibrate at start-up.
@@ -32,7 +33,7 @@ thread_local! {
         const { Cell::new((WallTime::from_unix_ms(0), Span { start: 0, cycles: 0 })) };
 }
 
-/// Whether this processor has a counter that runs at one rate in every power state.
+/// Whether the counter runs at one rate in every power state, and is the same on every processor.
 pub(crate) fn is_supported() -> bool {
     static SUPPORTED: LazyLock<bool> = LazyLock::new(counter::is_steady);
     *SUPPORTED
@@ -154,7 +155,12 @@ mod counter {
     pub(super) fn is_steady() -> bool {
         const POWER_LEAF: u32 = 0x8000_0007;
         const INVARIANT_TSC: u32 = 1 << 8;
-        __cpuid(0x8000_0000).eax >= POWER_LEAF && __cpuid(POWER_LEAF).edx & INVARIANT_TSC != 0
+        // The kernel drops the counter from this list when it finds it unstable or out of step.
+        const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+        let sources = std::fs::read_to_string(SOURCES).unwrap_or_default();
+        sources.split_whitespace().any(|source| source == "tsc")
+            && __cpuid(0x8000_0000).eax >= POWER_LEAF
+            && __cpuid(POWER_LEAF).edx & INVARIANT_TSC != 0
     }
 }
 

@@ -276,3 +276,13 @@ fn a_panic_on_the_agents_thread_ends_minting_and_not_the_process() {
     assert_eq!(watch.changed_blocking().unwrap().halt, Some(MintError::ShutDown));
     agent.shutdown_blocking();
 }
+
+#[test]
+fn the_late_answers_of_a_slow_node_do_not_draw_the_agent_away_from_a_quick_one() {
+    let mock = Mock::start();
+    let endpoints = [mock.slow_node(2 * SHORT_TTL), mock.url.clone()];
+    let builder = Agent::builder(endpoints).ttl(SHORT_TTL).connect_timeout(LONG);
+    let agent = builder.connect_blocking().unwrap();
+    // By then the slow node has answered. No renewal of its own comes in time to mint under.
+    eventually(|| agent.stats().renewals > 12 && agent.next_id().is_ok());
+}

@@ -134,13 +134,26 @@ fn sealing_finds_the_last_tick_that_any_thread_will_ever_mint() {
     });
 }
 
+#[test]
+fn a_renewal_under_a_mint_opens_no_tick_beyond_its_ceiling() {
+    loom::model(|| {
+        let generator = holding(Enforced);
+        let minter = Arc::clone(&generator);
+        let other = spawn(move || [10, 12].map(|tick| mint(&minter, || tick).is_ok()));
+        generator.extend(WallTime::from_unix_ms(12), FAR);
+        assert!(!other.join().unwrap()[1] && mint(&generator, || 11).is_ok());
+    });
+}
+
 fn change_lease_under_a_mint<S: Safeguards>(safeguards: S) {
     loom::model(move || {
         let generator = holding(safeguards);
         let other = mint_elsewhere(&generator, 5);
         generator.install(&lease(1), FAR);
         let ours = mint(&generator, || 5).ok();
-        if let (Some(ours), Some(theirs)) = (ours, other.join().unwrap()) {
+        let theirs = other.join().unwrap();
+        assert!(mint(&generator, || 6).is_ok() && (ours.is_some() || theirs.is_some()));
+        if let (Some(ours), Some(theirs)) = (ours, theirs) {
             assert!(ours != theirs && ours.worker == theirs.worker, "two leases share a tick");
         }
     });

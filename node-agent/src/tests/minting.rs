@@ -38,6 +38,8 @@ fn a_used_up_tick_does_not_wrap_and_the_next_is_given_whole() {
 fn one_reading_a_year_ahead_is_forgotten() {
     let mut agent = holding(lease(1, 0));
     assert_eq!(agent.mint(stepped(365 * 86_400_000, 1)), Err(MintError::LeaseExpired));
+    let past_the_layout = stepped(100 * 365 * 86_400_000, 1);
+    assert_eq!(agent.mint(past_the_layout), Err(MintError::LeaseExpired));
     assert!(agent.mint(at(2)).is_ok());
 }
 

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -44,19 +45,21 @@ pub(crate) struct Mock {
 impl Mock {
     pub(crate) fn start() -> Self {
         let books = Shared::default();
-        let router = Router::new()
-            .route("/v1/pools/{pool}/leases", post(acquire))
-            .route("/v1/pools/{pool}/leases/{epoch}/renew", post(renew))
-            .route("/v1/pools/{pool}/leases/{epoch}/release", post(release))
-            .with_state(Arc::clone(&books));
-        let (listener, url) = listen();
-        listener.set_nonblocking(true).unwrap();
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
-        runtime.spawn(async {
-            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).await
-        });
+        let url = serve(&runtime, routes(&books));
         Self { url, books, runtime: Some(runtime) }
+    }
+
+    /// Another node of the same cluster, which takes `delay` longer over each renewal.
+    pub(crate) fn slow_node(&self, delay: Duration) -> String {
+        let slow = move |request: Request, next: Next| async move {
+            if request.uri().path().ends_with("/renew") {
+                tokio::time::sleep(delay).await;
+            }
+            next.run(request).await
+        };
+        serve(self.runtime.as_ref().unwrap(), routes(&self.books).layer(from_fn(slow)))
     }
 
     pub(crate) fn books(&self) -> MutexGuard<'_, Books> {
@@ -76,6 +79,23 @@ impl Drop for Mock {
     fn drop(&mut self) {
         self.runtime.take().unwrap().shutdown_background();
     }
+}
+
+fn routes(books: &Shared) -> Router {
+    Router::new()
+        .route("/v1/pools/{pool}/leases", post(acquire))
+        .route("/v1/pools/{pool}/leases/{epoch}/renew", post(renew))
+        .route("/v1/pools/{pool}/leases/{epoch}/release", post(release))
+        .with_state(Arc::clone(books))
+}
+
+fn serve(runtime: &tokio::runtime::Runtime, router: Router) -> String {
+    let (listener, url) = listen();
+    listener.set_nonblocking(true).unwrap();
+    runtime.spawn(async {
+        axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).await
+    });
+    url
 }
 
 /// A port that takes connections and, unless something is made to serve it, never answers.
