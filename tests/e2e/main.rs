@@ -6,6 +6,7 @@ mod support;
 
 mod backup;
 mod bad_input;
+mod compatibility;
 mod dev;
 mod failover;
 mod faketime;
@@ -21,3 +22,4 @@ mod security;
 mod sidecar;
 mod storage;
 mod usage;
+mod web;

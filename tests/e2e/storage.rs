@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Cluster, Node, Run, wait_until};
 
-fn files_under(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub(crate) fn files_under(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let contents = |path: PathBuf| match fs::read(&path) {
         Ok(bytes) => BTreeMap::from([(path, bytes)]),
         Err(_) => files_under(&path),
