@@ -54,7 +54,7 @@ pub enum AdminError {
     #[error(transparent)]
     Refused(#[from] ApiError),
     /// No node could be reached, so nothing was changed.
-    #[error("{0}. Is a node running there? See --endpoints")]
+    #[error("{0}. Is a node running there? Check the address, or --endpoints")]
     Unreachable(String),
     /// The request was sent and not answered, so it may or may not have taken effect.
     #[error("{0}. The request may or may not have taken effect")]

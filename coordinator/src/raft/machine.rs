@@ -17,7 +17,7 @@ use crate::storage::records::{Applied, Entry, LogId, Membership, Payload};
 use crate::storage::snapshot::{Position, SnapshotFile};
 use crate::table::Outcome;
 
-/// The fewest commands between snapshots. A table with more records than this waits for as many
+/// The fewest commands between snapshots. A table of a larger size than this waits for as many
 /// commands, which keeps the cost of snapshots per command constant.
 const SNAPSHOT_EVERY: u64 = 10_000;
 const REMOVED_NAMES_KEPT: usize = 16;

@@ -242,6 +242,9 @@ fn require_quorum(voters: &BTreeSet<NodeId>, up: &BTreeSet<NodeId>) -> Result<()
     if up > all / 2 {
         return Ok(());
     }
+    if all == 0 {
+        return Err(conflict("this would lose the quorum: it is the last voter"));
+    }
     Err(conflict(format!(
         "this would lose the quorum: {up} of the {all} voters left would be up. Bring a member \
          back, or remove or replace a dead one first"

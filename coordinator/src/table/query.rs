@@ -12,9 +12,9 @@ use crate::api::{Entitlement, LeasePage, PoolInfo, PoolUse, Whois};
 use crate::refusal::invalid;
 
 impl Table {
-    /// Roughly how many records a snapshot of the table has.
+    /// Roughly what a snapshot costs, counted in leases. An idle worker is an eighth of one.
     pub(crate) fn size(&self) -> usize {
-        self.pools.values().map(|pool| pool.workers.len() + pool.leases.len()).sum()
+        self.pools.values().map(|pool| pool.workers.len() / 8 + pool.leases.len()).sum()
     }
 
     pub(crate) fn pool_use(&self, now: WallTime) -> Vec<PoolUse> {
