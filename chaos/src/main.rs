@@ -116,7 +116,11 @@ impl Common {
             File::create(path).with_context(|| format!("cannot write {}", path.display()))
         };
         let report = self.report.as_ref().map(create).transpose()?;
+        let started = Instant::now();
         let outcome = run()?;
+        // Apart from the result, which a seed of `sim` repeats to the byte.
+        let (seconds, memory) = (started.elapsed().as_secs_f64(), os::peak_memory() >> 20);
+        eprintln!("Ran and checked in {seconds:.1}s, with {memory} MiB at the peak.");
         print(&if self.json { format!("{:#}\n", outcome.json()) } else { outcome.text() })?;
         if let Some(mut file) = report {
             let page = report::render(&outcome)?;
@@ -132,7 +136,7 @@ impl Common {
 }
 
 fn simulate(seeds: u64, common: &Common) -> Outcome {
-    let (started, rules) = (Instant::now(), Rules(common.sabotage));
+    let rules = Rules(common.sabotage);
     let bar = progress_bar(seeds, "{human_pos}/{human_len} seeds, {eta} left");
     let series =
         sim::run(common.seed..=common.seed.saturating_add(seeds - 1), rules, || bar.inc(1));
@@ -144,13 +148,11 @@ fn simulate(seeds: u64, common: &Common) -> Outcome {
         findings: series.findings,
         history: sim::simulate(shown, rules),
         replay: common.replay("sim --seeds 1", shown),
-        took: started.elapsed(),
-        peak_memory: os::peak_memory(),
     }
 }
 
 fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) -> Result<Outcome> {
-    let (started, rules) = (Instant::now(), Rules(common.sabotage));
+    let rules = Rules(common.sabotage);
     let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
     let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
     let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
@@ -172,8 +174,6 @@ fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) ->
             &format!("cluster --nodes {nodes} --duration {duration} --ttl {ttl}"),
             common.seed,
         ),
-        took: started.elapsed(),
-        peak_memory: os::peak_memory(),
     })
 }
 

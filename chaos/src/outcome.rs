@@ -2,10 +2,8 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use comfy_table::Table;
-use flakelease_common::format_duration;
 use serde_json::json;
 
 use crate::check::{Check, Findings, Verdict};
@@ -20,8 +18,6 @@ pub(crate) struct Outcome {
     pub history: History,
     /// The command that gives that history, or with real processes, the same plan of faults.
     pub replay: String,
-    pub took: Duration,
-    pub peak_memory: u64,
 }
 
 /// One line of the verdict table.
@@ -89,12 +85,10 @@ impl Outcome {
             }
         }
         format!(
-            "{}\n\n{notes}{}: {}, in {} and {} MiB\n{}\n",
+            "{}\n\n{notes}{}: {}\n{}\n",
             table.trim_fmt(),
             self.verdict(),
             self.subject,
-            format_duration(Duration::from_secs(self.took.as_secs_f64().ceil() as u64)),
-            self.peak_memory >> 20,
             self.figures().map(|(number, name)| format!("{number} {name}")).join(", "),
         )
     }
@@ -112,8 +106,6 @@ impl Outcome {
             "failed_checks": findings.breaches,
             "doubts": findings.doubts(),
             "replay": self.replay,
-            "elapsed_ms": self.took.as_millis() as u64,
-            "peak_memory_bytes": self.peak_memory,
         })
     }
 }

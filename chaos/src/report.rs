@@ -41,7 +41,7 @@ pub(crate) fn render(outcome: &Outcome) -> askama::Result<String> {
         ("Leases", timeline.workers()),
         ("Agents", timeline.agents()),
     ];
-    let width = history.ended.elapsed().as_secs() * 30;
+    let width = history.ended.elapsed().as_secs() * 45;
     Page { outcome, sections, marks: timeline.marks(), width }.render()
 }
 

@@ -78,6 +78,11 @@ fn a_failure_prints_a_command_that_repeats_it() {
 }
 
 #[test]
+fn the_same_seeds_print_the_same_result() {
+    assert_eq!(run("sim --seeds 5 --json").1, run("sim --seeds 5 --json").1);
+}
+
+#[test]
 fn the_report_is_one_page_with_no_outside_assets() {
     let dir = tempfile::tempdir().unwrap();
     let done = chaos("sim --seeds 30 --report run.html").current_dir(&dir).output().unwrap();

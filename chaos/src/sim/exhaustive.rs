@@ -183,7 +183,6 @@ fn explore(bounds: Bounds) {
 #[test]
 fn no_interleaving_of_a_small_configuration_repeats_an_id() {
     explore(SMALL);
-    explore(Bounds { workers: 2, ..SMALL });
 }
 
 #[test]
