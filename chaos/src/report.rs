@@ -111,11 +111,12 @@ impl Timeline<'_> {
     }
 
     fn agents(&self) -> Vec<Lane> {
-        let mut slots = BTreeMap::<u8, Vec<(Moment, (AgentId, Activity))>>::new();
+        type Changes = Vec<(Moment, (AgentId, Activity))>;
+        let mut slots = BTreeMap::<u8, Changes>::new();
         for (at, agent, activity) in &self.0.activity {
             slots.entry(agent.slot).or_default().push((*at, (*agent, *activity)));
         }
-        let lane = |(slot, mut changes): (u8, Vec<(Moment, (AgentId, Activity))>)| {
+        let lane = |(slot, mut changes): (u8, Changes)| {
             changes.sort_by_key(|(at, _)| *at);
             changes.dedup_by_key(|(_, state)| *state);
             let bars = spans(&changes).filter_map(|(span, (agent, activity))| {

@@ -26,7 +26,7 @@ use crate::sabotage::Rules;
 use crate::skew::Skew;
 
 const THREADS: u8 = 3;
-/// So many fit in one write to a pipe, which a kill cannot cut short.
+/// So many fit in one write to a pipe on Linux, which a kill cannot cut short.
 const BATCH: usize = 480;
 const IDLE: Duration = Duration::from_millis(20);
 
