@@ -39,7 +39,7 @@ pub(super) fn run(
     [config.listen, config.peer_listen] = ["127.0.0.1:0"; 2].map(String::from);
     [config.advertise, config.peer_advertise] = urls.map(Some);
     // An election then takes about one TTL, so that some leases outlive it and some do not.
-    config.heartbeat = machine.pace.ttl / 14;
+    config.heartbeat = machine.pace.ttl / 5;
     // Often enough that a node which was away for a round may need a snapshot to catch up.
     config.snapshot_every = Some(rng.random_range(50..400));
     let host = Arc::new(FaultyHost { machine: machine.clone(), position: Mutex::new(0) });
