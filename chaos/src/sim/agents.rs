@@ -55,6 +55,10 @@ impl World {
         let place = &mut self.slots[usize::from(slot)];
         let (fault, runs) = (place.fault, place.inbox.is_none());
         let Some(mut life) = place.life.take_if(|_| runs) else { return };
+        // A small correction of the clock, such as between a request and its answer.
+        if self.history.healing.is_none() && self.rng.random_ratio(1, 30) {
+            life.standing = Skew::standing(self.pace.max_skew / 2, &mut self.rng);
+        }
         let now = Now { wall: life.standing.read(fault.read(self.true_time())), mono: self.mono() };
         act(self, &mut life, now);
         if let Some(request) = life.agent.poll(now) {
