@@ -45,7 +45,7 @@ impl Fenced {
 /// Clones share the lease, and their IDs rise strictly, across threads and changes of lease.
 /// Dropping the last clone releases the lease, and blocks for up to a second to do so.
 ///
-/// The type parameter is for the project's own tests: write `Agent`.
+/// Write `Agent`: the type parameter is for the project's own tests, and is not a stable interface.
 #[derive(Clone, Debug)]
 pub struct Agent<S: Safeguards = Enforced>(Arc<Handle<S>>);
 
@@ -121,15 +121,15 @@ impl<S: Safeguards> Agent<S> {
     }
 
     /// Fills the start of `ids` from the present tick, with no wait. It gives how many it wrote,
-    /// which is at least one, and the epoch that they were all minted under.
+    /// which is at least one unless `ids` is empty, and the epoch that they were all minted under.
     ///
     /// # Errors
     /// As [`Agent::try_next_id`].
-    ///
-    /// # Panics
-    /// If `ids` is empty.
     pub fn try_fill(&self, ids: &mut [Id]) -> Result<(usize, Epoch), MintError> {
-        assert!(!ids.is_empty(), "try_fill needs room for at least one ID");
+        if ids.is_empty() {
+            let Status { halt, epoch, .. } = self.status();
+            return halt.map_or(epoch.map(|epoch| (0, epoch)).ok_or(MintError::LeaseLost), Err);
+        }
         let minted = self.try_mint(ids.len() as u64, |window, run| write(window, run, ids));
         minted.map_err(|error| self.count_if_halted(error))
     }

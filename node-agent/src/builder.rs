@@ -23,6 +23,8 @@ pub(crate) const DEFAULT_BACKWARD_STEP: Duration = Duration::from_millis(10);
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The settings of an [`Agent`]. Each is optional, and all are checked when it starts.
+///
+/// Write `Builder`: as with [`Agent`], the type parameter is not a stable interface.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder<S: Safeguards = Enforced> {

@@ -32,7 +32,6 @@ impl Counters {
     }
 
     pub(crate) fn snapshot(&self, pool: &str, status: Status) -> Stats {
-        let halts = self.halts.iter().map(|count| count.load(Relaxed));
         Stats {
             pool: pool.to_owned(),
             status,
@@ -40,7 +39,7 @@ impl Counters {
             renewals: self.renewals.load(Relaxed),
             failed_requests: self.failed_requests.load(Relaxed),
             failed_mints: self.failed_mints.load(Relaxed),
-            halts: CAUSES.into_iter().zip(halts).collect(),
+            halts: self.halts.each_ref().map(|count| count.load(Relaxed)),
         }
     }
 }
@@ -61,8 +60,7 @@ pub struct Stats {
     pub failed_requests: u64,
     /// Minting calls that met a halt and returned an error.
     pub failed_mints: u64,
-    /// How often it halted, for each [`MintError::cause`].
-    pub halts: Vec<(&'static str, u64)>,
+    halts: [u64; CAUSES.len()],
 }
 
 type Sample = fn(&Stats) -> f64;
@@ -81,6 +79,11 @@ const METRICS: [(&str, &str, Sample); 7] = [
 ];
 
 impl Stats {
+    /// Each [`MintError::cause`] that counts as a halt, with how often the agent halted for it.
+    pub fn halts(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        CAUSES.into_iter().zip(self.halts)
+    }
+
     /// These figures in Prometheus's text format, to append to a `/metrics` page.
     pub fn to_prometheus(&self) -> String {
         Self::all_to_prometheus(std::slice::from_ref(self))
@@ -98,7 +101,7 @@ impl Stats {
         }
         declare(&mut text, "halts_total", "Times that minting halted, by cause.");
         for stats in agents {
-            for (cause, count) in &stats.halts {
+            for (cause, count) in stats.halts() {
                 let pool = stats.label();
                 let _ = writeln!(text, "{PREFIX}halts_total{{{pool},cause=\"{cause}\"}} {count}");
             }

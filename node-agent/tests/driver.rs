@@ -253,7 +253,7 @@ fn a_long_wait_for_the_first_lease_is_not_counted_as_a_halt() {
     mock.books().refusal = None;
     clock.advance(2 * LONG);
     assert!(watch.changed_blocking().unwrap().is_ready());
-    assert!(agent.stats().halts.iter().all(|(_, count)| *count == 0));
+    assert!(agent.stats().halts().all(|(_, count)| count == 0));
 }
 
 #[test]

@@ -92,6 +92,15 @@ fn the_last_js53_id_fits_a_javascript_number() {
 }
 
 #[test]
+fn an_empty_batch_mints_nothing_and_tells_of_the_lease() {
+    let lease = FakeLease::new(Layout::TWITTER, ManualClock::new(START));
+    let agent = lease.agent();
+    assert_eq!(agent.try_fill(&mut []), Ok((0, agent.status().epoch.unwrap())));
+    lease.revoke();
+    assert_eq!(agent.try_fill(&mut []), Err(MintError::LeaseLost));
+}
+
+#[test]
 fn a_batch_spans_as_many_ticks_as_it_needs() {
     let (agent, mut ids) = (testing::agent(), vec![Id::default(); 50_000]);
     agent.fill(&mut []).unwrap();

@@ -114,6 +114,9 @@ impl Sidecar {
 
     /// Serves until `shutdown` completes, finishes the requests in flight, and shuts `agent` down.
     /// The agent need not have its lease yet.
+    ///
+    /// To make room for connections, it raises the whole process's soft limit on open files to the
+    /// hard limit.
     pub async fn serve(self, agent: Agent, shutdown: impl Future<Output = ()>) {
         let batches = Arc::new(Batches::new(agent.clone()));
         let (running, stopped) = watch::channel(());

@@ -80,7 +80,7 @@ impl Endpoint {
     }
 
     /// Whether the scheme is `https`.
-    pub fn is_tls(&self) -> bool {
+    pub(super) fn is_tls(&self) -> bool {
         self.0.starts_with("https:")
     }
 

@@ -142,6 +142,7 @@ fn build_client(
         None => tls.with_no_client_auth(),
     };
     Client::builder()
+        // This takes `Any`: with another rustls than reqwest's it compiles, and `build` fails.
         .tls_backend_preconfigured(tls)
         // reqwest would send even loopback traffic, tokens and all, to `HTTP_PROXY`.
         .no_proxy()

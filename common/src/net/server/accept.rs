@@ -57,6 +57,8 @@ impl Default for Options {
 
 /// Serves `router` until `shutdown` completes, and then lets requests in flight finish.
 /// Dropping the future closes every connection at once.
+///
+/// It raises the process's soft limit on open files to the hard limit.
 pub async fn serve(
     listener: Listener,
     router: Router,
@@ -82,20 +84,20 @@ pub async fn serve(
     let mut shutdown = pin!(shutdown);
     loop {
         tokio::select! {
-                   biased;
-                   () = &mut shutdown => break,
-                   Some(ended) = server.tasks.join_next_with_id() => {
-                       server.open.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
-                   }
-                   _ = sweeps.tick() => {
-        server.close_overdue();
-        server.close_if_terms_changed();
+            biased;
+            () = &mut shutdown => break,
+            Some(ended) = server.tasks.join_next_with_id() => {
+                server.open.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+            }
+            _ = sweeps.tick() => {
+                server.close_overdue();
+                server.close_if_terms_changed();
+            }
+            accepted = listener.accept() => match accepted {
+                Ok(stream) => server.admit(stream).await,
+                Err(error) => server.recover(&error).await,
+            },
         }
-                   accepted = listener.accept() => match accepted {
-                       Ok(stream) => server.admit(stream).await,
-                       Err(error) => server.recover(&error).await,
-                   },
-               }
     }
     drop(listener);
     server.close_all();

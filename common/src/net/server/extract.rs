@@ -144,12 +144,12 @@ fn invalid(cause: &str) -> ApiError {
 }
 
 /// The handler for a path that has no route.
-pub async fn not_found() -> ApiError {
+async fn not_found() -> ApiError {
     ApiError::new(ErrorCode::NotFound, "there is no such route; check the path and the port")
 }
 
 /// The handler for a method that a route does not take.
-pub async fn method_not_allowed(method: Method) -> ApiError {
+async fn method_not_allowed(method: Method) -> ApiError {
     let message = format!("this route does not take {method}; the Allow header lists what it does");
     ApiError::new(ErrorCode::MethodNotAllowed, message)
 }

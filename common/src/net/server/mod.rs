@@ -11,9 +11,7 @@ mod tokens;
 
 pub use accept::{Options, serve};
 pub use access::{Access, check_exposure};
-pub use extract::{
-    Json, MAX_BODY_BYTES, Path, Query, method_not_allowed, not_found, read_body, with_fallbacks,
-};
+pub use extract::{Json, MAX_BODY_BYTES, Path, Query, read_body, with_fallbacks};
 pub use listener::Listener;
 pub use tls::Tls;
 pub use tokens::{Role, Tokens};
