@@ -55,8 +55,8 @@ pub use builder::Builder;
 pub use error::{ConnectError, Failure, MintError};
 pub use flakelease_common::protocol::{ApiError, ErrorCode};
 pub use flakelease_common::{
-    Bounds, BoundsError, Clock, Epoch, Id, IdError, IdKind, Layout, LayoutError, MonoTime, Parts,
-    SystemClock, Tick, TimeError, WallTime, WorkerId, bounds,
+    Bounds, BoundsError, Clock, Epoch, Id, IdError, IdKind, IdKindError, Layout, LayoutError,
+    MonoTime, Parts, SystemClock, Tick, TimeError, WallTime, WorkerId, bounds,
 };
 pub use metrics::Stats;
 pub use ordered::{OrderedIdError, ulid, uuid7};
@@ -72,3 +72,7 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../ids.md")]
 struct Ids;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
