@@ -1,5 +1,6 @@
 //! The unmodified binary, with its wall clock stepped under it by libfaketime.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,29 +14,47 @@ use crate::support::{
 const YEAR: i64 = 365 * 86_400;
 
 /// The wall clock of the processes that it is given to.
-struct FakeClock(PathBuf);
+struct FakeClock {
+    file: PathBuf,
+    pids: RefCell<Vec<i32>>,
+}
 
 impl FakeClock {
     fn new(cluster: &Cluster) -> Self {
-        let clock = Self(cluster.dir().join("faketime"));
+        let clock = Self { file: cluster.dir().join("faketime"), pids: RefCell::default() };
         clock.set(0);
         clock
     }
 
     /// By a rename, so that no reading finds the file empty.
     fn set(&self, seconds_ahead: i64) {
-        let new = self.0.with_extension("new");
+        let new = self.file.with_extension("new");
         std::fs::write(&new, format!("{seconds_ahead:+}\n")).unwrap();
-        std::fs::rename(new, &self.0).unwrap();
+        std::fs::rename(new, &self.file).unwrap();
     }
 
     fn given_to(&self, mut command: Command) -> Command {
         let arch = std::env::consts::ARCH;
         let library = format!("/usr/lib/{arch}-linux-gnu/faketime/libfaketimeMT.so.1");
         assert!(Path::new(&library).exists(), "install the Debian package libfaketime");
-        command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &self.0);
+        command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &self.file);
         command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
         command
+    }
+
+    fn clean_up_after(&self, process: &Process) {
+        self.pids.borrow_mut().push(process.pid());
+    }
+}
+
+/// libfaketime leaves these files behind in a process that is killed.
+impl Drop for FakeClock {
+    fn drop(&mut self) {
+        for pid in self.pids.take() {
+            for name in ["faketime_shm", "sem.faketime_sem"] {
+                let _ = std::fs::remove_file(format!("/dev/shm/{name}_{pid}"));
+            }
+        }
     }
 }
 
@@ -49,7 +68,9 @@ impl Sidecar {
         let address = free_address();
         let command = cluster.cli(&format!("sidecar --pool one --ttl 2s --listen {address}"));
         let url = format!("http://{address}/v1/ids?count=100");
-        Self { process: clock.given_to(command).start(), url }
+        let process = clock.given_to(command).start();
+        clock.clean_up_after(&process);
+        Self { process, url }
     }
 
     /// Keeps whatever IDs it is given.
@@ -112,6 +133,7 @@ fn a_leader_whose_clock_is_a_year_out_still_grants_by_the_true_time() {
     cluster.node(0).terminate();
     let command = clock.given_to(cluster.node(0).command());
     cluster.node(0).start_as(command);
+    clock.clean_up_after(cluster.node(0).process());
 
     for step in [YEAR, -YEAR] {
         clock.set(step);

@@ -124,6 +124,41 @@ fn a_holder_that_is_killed_and_restarts_in_the_past_mints_above_its_old_ids() {
     assert!(u64::from(restarted.next_id().unwrap()) > *old.last().unwrap());
 }
 
+#[derive(Debug)]
+struct MonotonicOnePercentFast;
+
+impl Clock for MonotonicOnePercentFast {
+    fn wall(&self) -> WallTime {
+        SystemClock.wall()
+    }
+
+    fn mono(&self) -> MonoTime {
+        let nanos = SystemClock.mono().nanos();
+        MonoTime::from_nanos(nanos + nanos / 100)
+    }
+}
+
+/// A generator that counted time from its start on that clock would run ahead of the wall clock,
+/// and go over the same ticks again after a restart.
+#[test]
+fn a_monotonic_clock_that_runs_fast_repeats_nothing_after_a_restart() {
+    let cluster = Cluster::start(1);
+    cluster.cli(&format!("pool create one {TINY}")).run().ok();
+    let (ttl, mut minted) = (Duration::from_millis(300), Vec::new());
+    for _ in 0..2 {
+        let builder = cluster.agent().pool("one").ttl(ttl).clock(MonotonicOnePercentFast);
+        let agent = builder.connect_blocking().unwrap();
+        let (layout, end) = (agent.status().layout.unwrap(), SystemClock.wall() + 2 * ttl);
+        while SystemClock.wall() < end {
+            let id = wait_for("an ID", || agent.next_id().ok());
+            assert!(layout.decode(id).unwrap().time <= SystemClock.wall(), "{id} is ahead");
+            minted.push(u64::from(id));
+        }
+        agent.shutdown_blocking();
+    }
+    assert_rising(&minted);
+}
+
 #[test]
 fn a_time_field_that_runs_out_gives_an_error_and_never_wraps() {
     let cluster = Cluster::start(1);

@@ -8,6 +8,8 @@ mod backup;
 mod bad_input;
 mod compatibility;
 mod dev;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod dns;
 mod failover;
 mod faketime;
 mod field_reports;

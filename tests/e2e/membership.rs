@@ -120,7 +120,7 @@ fn a_node_back_on_an_empty_volume_has_no_vote_and_status_says_how_to_replace_it(
     cluster.assert_holds(&[lease]);
 }
 
-/// From now on, what is sent to `from` reaches `to`, as when a name starts to resolve.
+/// From now on, what is sent to `from` reaches `to`, as when a firewall opens.
 fn forward(from: SocketAddr, to: SocketAddr) {
     fn pour(source: &TcpStream, sink: &TcpStream) {
         let (mut source, mut sink) = (source.try_clone().unwrap(), sink.try_clone().unwrap());

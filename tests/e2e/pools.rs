@@ -1,8 +1,10 @@
 //! The commands for pools, leases and `whois`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Run, ids, now_ms};
+use crate::support::{Cluster, Run, assert_rising, ids, now_ms};
 
 fn pick<const N: usize>(object: &Value, fields: [&str; N]) -> Value {
     fields.iter().map(|field| object[field].clone()).collect()
@@ -40,6 +42,26 @@ fn a_lease_validates_until_it_is_revoked() {
     assert_eq!(lease("revoke"), (0, json!({"epoch": epoch, "revoked": true})));
     assert_eq!(lease("revoke"), (0, json!({"epoch": epoch, "revoked": false})));
     assert_eq!(lease("validate"), (1, json!({"epoch": epoch, "open": false})));
+}
+
+#[test]
+fn the_list_of_leases_goes_on_past_a_page() {
+    let cluster = Cluster::start(1);
+    let epoch = |lease: &Value| lease["epoch"].as_u64().unwrap();
+    // Side by side, so that they share commits.
+    let granted: BTreeSet<_> = std::thread::scope(|scope| {
+        let grant_many = || (0..143).map(|_| epoch(&cluster.grant())).collect::<Vec<_>>();
+        let threads = [(); 7].map(|()| scope.spawn(grant_many));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert_eq!(granted.len(), 1001);
+    let page = cluster.nodes[0].get("/v1/pools/default/leases").ok();
+    assert_eq!(page["leases"].as_array().unwrap().len(), 1000);
+
+    let all = cluster.cli("lease list --json").run().json();
+    let listed: Vec<_> = all["leases"].as_array().unwrap().iter().map(epoch).collect();
+    assert_rising(&listed);
+    assert!(granted.is_subset(&listed.into_iter().collect()));
 }
 
 #[test]

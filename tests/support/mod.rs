@@ -8,8 +8,7 @@
 //! assert_eq!(ids(&cluster.cli("mint -n 5 --pool small").run().ok()).len(), 5);
 //! ```
 
-// Each test binary uses a part of this.
-#![allow(dead_code, unreachable_pub, unused_imports)]
+#![allow(unreachable_pub, reason = "a test program exports nothing")]
 
 mod cluster;
 mod http;
