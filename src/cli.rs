@@ -64,7 +64,10 @@ impl Cli {
         });
         match self.command {
             Command::Dev(command) => command.run(global),
-            Command::Serve(command) => on_one_thread(command.run(global)),
+            Command::Serve(command) => {
+                crate::process::keep_heap_small();
+                on_one_thread(command.run(global))
+            }
             Command::Sidecar(command) => on_all_cores(command.run(global)),
 
             Command::Backup(command) => on_one_thread(command.run(global)),

@@ -28,6 +28,18 @@ fn run<T>(mut builder: Builder, command: impl Future<Output = Result<T>>) -> Res
     outcome
 }
 
+/// Once a snapshot's buffer has been freed, glibc takes all blocks up to that size from its heap,
+/// and keeps them. A fixed threshold and one heap hand them back: a node is a tenth smaller.
+pub(crate) fn keep_heap_small() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    // SAFETY: these only set options of the allocator, and no other thread has started yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 fn listen(kind: SignalKind) -> Result<Signal> {
     signal(kind).context("cannot listen for signals")
 }

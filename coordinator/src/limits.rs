@@ -21,8 +21,8 @@ pub(crate) const MAX_TTL_RANGE: RangeInclusive<Duration> = MIN_TTL..=Duration::f
 pub(crate) const MAX_SKEW_RANGE: RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 
-/// Voters and learners: seven voters, and room to replace one.
-pub(crate) const MAX_MEMBERS: usize = 8;
+/// Voters and learners. While one is being replaced there is one more.
+pub(crate) const MAX_MEMBERS: usize = 7;
 /// Client requests being served at once. Renewals and releases are not counted, so that no flood
 /// of anything else can keep them out.
 pub(crate) const MAX_IN_FLIGHT: usize = 4096;

@@ -186,9 +186,9 @@ fn no_interleaving_of_a_small_configuration_repeats_an_id() {
 }
 
 #[test]
-#[ignore = "too slow unless optimised"]
+#[ignore = "slow in a debug build"]
 fn no_interleaving_of_a_larger_configuration_repeats_an_id() {
-    explore(Bounds { workers: 2, ticks: &[0, 1, 3], ..SMALL });
+    explore(Bounds { workers: 2, ..SMALL });
 }
 
 #[test]

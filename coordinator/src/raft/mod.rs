@@ -60,6 +60,8 @@ pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config
         quorum_loss_probe_interval: Some(3 * election_timeout_max),
         backoff: "10ms 20ms 50ms 100ms ...200ms".to_owned(),
         max_payload_entries: 64,
+        // Followers start on an entry while this node is still writing it.
+        broadcast_submitted_on_append: Some(true),
         // `machine` asks for snapshots by the number of commands; entries vary too much in size.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: ENTRIES_KEPT.min(snapshot_every.unwrap_or(u64::MAX) / 2),

@@ -5,14 +5,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flakelease_common::net::client::CallError;
+use futures_util::stream::{FusedStream, Stream, StreamExt, unfold};
+use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
+use openraft::raft::StreamAppendResult;
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use tokio::time::timeout;
 
 use super::message::{Request, Response};
 use super::peers::{Peer, Peers, unexpected};
@@ -22,6 +26,7 @@ use crate::storage::records::{LogId, Member, NodeId, Vote};
 
 /// openraft suggests one heartbeat interval, which is shorter than a slow fsync.
 const TIMEOUT: Duration = Duration::from_secs(2);
+const NEWS_DELAY: Duration = Duration::from_millis(2);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The last entry that a follower has acknowledged, and the vote of the leader it told.
@@ -65,9 +70,12 @@ impl Link {
     async fn call_within(
         &self,
         request: Request,
-        timeout: Duration,
+        patience: Duration,
     ) -> Result<Response, Unreachable<Types>> {
-        self.peers.call(&self.peers.latest(&self.peer), request, timeout).await.map_err(unreachable)
+        self.peers
+            .call(&self.peers.latest(&self.peer), request, patience)
+            .await
+            .map_err(unreachable)
     }
 
     async fn ask_vote(
@@ -84,6 +92,24 @@ impl Link {
             _ => Err(unreachable(unexpected()).into()),
         }
     }
+}
+
+type Answer = Result<StreamAppendResult<Types>, RPCError<Types>>;
+type Answers<'s> = BoxFuture<'s, Result<BoxStream<'s, Answer>, RPCError<Types>>>;
+
+/// After each commit openraft sends an append with no entries, only to tell of it, and the next
+/// write would queue behind that. If one follows at once, it carries the news instead.
+async fn coalesce<S>(mut input: S) -> Option<(AppendEntriesRequest<Types>, S)>
+where
+    S: FusedStream<Item = AppendEntriesRequest<Types>> + Unpin,
+{
+    let request = input.next().await?;
+    if request.entries.is_empty()
+        && let Ok(Some(next)) = timeout(NEWS_DELAY, input.next()).await
+    {
+        return Some((next, input));
+    }
+    Some((request, input))
 }
 
 impl RaftNetworkV2<Types> for Link {
@@ -117,6 +143,15 @@ impl RaftNetworkV2<Types> for Link {
             Response::HigherVote(vote) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
             _ => Err(unreachable(unexpected()).into()),
         }
+    }
+
+    /// One request at a time: openraft credits an answer to the latest request that it could
+    /// belong to, which would let a read trust a heartbeat that is still on its way.
+    fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> Answers<'s>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(unfold(input.fuse(), coalesce)), option)
     }
 
     async fn vote(

@@ -228,7 +228,7 @@ fn plan(
                 new.name
             )));
         }
-        let room = if leavers.is_empty() { MAX_MEMBERS - 1 } else { MAX_MEMBERS };
+        let room = MAX_MEMBERS + usize::from(!leavers.is_empty());
         if !current.members.contains_key(id) && current.members.len() >= room {
             return Err(conflict("the cluster has its largest number of members: remove one"));
         }

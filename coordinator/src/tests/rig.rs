@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flakelease_common::net::client::{CallError, Credentials, HttpClient, Method, call};
-use flakelease_common::protocol::Acquire;
+use flakelease_common::protocol::{Acquire, ErrorCode};
 use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Clock, Lease, MonoTime, SystemClock, Token, WallTime};
 use tempfile::TempDir;
 
 use crate::host::Host;
 use crate::table::{Command, Outcome, Table};
-use crate::{Admin, InitOptions, Node, NodeConfig, Origin};
+use crate::{Admin, AdminError, InitOptions, Node, NodeConfig, Origin};
 
 #[derive(Debug, Default)]
 pub(crate) struct TestHost {
@@ -133,7 +133,12 @@ impl Cluster {
             seats[number].start().await;
         }
         let admin = Admin::new(seats.iter().map(|seat| &seat.config.listen)).unwrap();
-        admin.init(&InitOptions::new(Origin::FirstBoot)).await.unwrap();
+        // On a busy machine the first election can outlast a request.
+        let init = async || match admin.init(&InitOptions::new(Origin::FirstBoot)).await {
+            Err(AdminError::Refused(error)) if error.code == ErrorCode::Conflict => Some(()),
+            outcome => outcome.ok().map(drop),
+        };
+        until("the cluster is formed", init).await;
         Self { seats, dir }
     }
 
