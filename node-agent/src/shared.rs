@@ -54,8 +54,9 @@ impl<S: Safeguards> Shared<S> {
     pub(crate) fn publish(&self) -> Arc<Status> {
         let status = Arc::new(self.status());
         let before = Arc::clone(&self.published.borrow());
-        // A first lease that was long in coming needs a renewal before its first use.
-        if (before.halt, status.halt) == (Some(MintError::NoLease), Some(MintError::LeaseExpired)) {
+        // A lease that was long in coming needs a renewal before its first use: no new halt.
+        let had_none = matches!(before.halt, Some(MintError::NoLease | MintError::LeaseLost));
+        if had_none && status.halt == Some(MintError::LeaseExpired) {
             return status;
         }
         self.counters.observe(status.halt);

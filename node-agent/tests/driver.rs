@@ -257,6 +257,22 @@ fn a_long_wait_for_the_first_lease_is_not_counted_as_a_halt() {
 }
 
 #[test]
+fn a_long_wait_for_the_next_lease_is_one_halt_and_not_two() {
+    let (mock, clock) = (Mock::start(), ManualClock::new(SystemClock.wall()));
+    let agent = mock.builder().clock(clock.clone()).ttl(LONG).connect_blocking().unwrap();
+    let asked = || agent.stats().failed_requests;
+    // Each new acquisition is refused too, so the agent stays without a lease.
+    mock.refuse(ErrorCode::WrongToken);
+    clock.advance(LONG / 2);
+    eventually(|| agent.status().halt == Some(MintError::LeaseLost) && asked() >= 2);
+    mock.books().refusal = None;
+    clock.advance(2 * LONG);
+    eventually(|| agent.status().is_ready());
+    let halts: Vec<_> = agent.stats().halts().filter(|(_, count)| *count > 0).collect();
+    assert_eq!(halts, [("lease_lost", 1)]);
+}
+
+#[test]
 fn a_panic_on_the_agents_thread_ends_minting_and_not_the_process() {
     #[derive(Debug)]
     struct Faulty(std::sync::Arc<AtomicBool>);
