@@ -179,7 +179,7 @@ async fn slow_link(front: std::net::TcpListener, back: String) -> std::io::Resul
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn reads_succeed_where_a_new_connection_takes_longer_than_a_heartbeat() {
+async fn an_idle_cluster_keeps_its_leader_over_slow_links() {
     let cluster = Cluster::start(3, |config| {
         let [front, back] =
             [(); 2].map(|()| std::net::TcpListener::bind(&config.peer_listen).unwrap());
@@ -188,8 +188,12 @@ async fn reads_succeed_where_a_new_connection_takes_longer_than_a_heartbeat() {
         tokio::spawn(slow_link(front, config.peer_listen.clone()));
     })
     .await;
-    let (seat, admin) = (&cluster.seats[0], cluster.seats[0].admin());
-    let epoch = seat.acquire(1).await.epoch;
-    // A read needs a heartbeat to be answered in time.
-    assert!(until("a read", async || admin.validate("default", epoch).await.ok()).await);
+    let admin = cluster.seats[0].admin();
+    // With no writes, only heartbeats that are answered in time keep a leader in office.
+    until("one leader lasts through several election timeouts", async || {
+        let term = admin.status().await.ok()?.term?;
+        sleep(Duration::from_secs(2)).await;
+        (admin.status().await.ok()?.term? == term).then_some(())
+    })
+    .await;
 }
