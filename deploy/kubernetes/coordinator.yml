@@ -71,7 +71,7 @@ spec:
                   app.kubernetes.io/name: flakelease
       containers:
         - name: flakelease
-          image: registry.example.com/flakelease:0.1.0
+          image: registry.example.com/flakelease:0.1.1
           args:
             - serve
             - --name=$(POD)

@@ -18,7 +18,7 @@ spec:
       initContainers:
         - name: ids
           restartPolicy: Always
-          image: registry.example.com/flakelease:0.1.0
+          image: registry.example.com/flakelease:0.1.1
           args:
             - sidecar
             - --endpoints=https://flakelease.flakelease.svc:7400
