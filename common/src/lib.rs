@@ -6,6 +6,8 @@
 pub mod audit;
 mod bounds;
 mod clock;
+#[doc(hidden)]
+pub mod evidence;
 mod id;
 mod inspect;
 mod kind;

@@ -46,8 +46,12 @@ impl Acquire {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Renew {
-    /// The token that acquired the lease.
+    /// The lease's token.
     pub token: Token,
+    /// A new token, which replaces `token` for good. A retry repeats both. Send one only to a
+    /// cluster whose answers carry a `Flakelease-Stamp` header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_token: Option<Token>,
     /// The agent's wall clock.
     #[serde(rename = "now_ms")]
     pub now: WallTime,
@@ -56,7 +60,7 @@ pub struct Renew {
 impl Renew {
     /// A request to move the ceiling to one TTL past `now`.
     pub const fn new(token: Token, now: WallTime) -> Self {
-        Self { token, now }
+        Self { token, next_token: None, now }
     }
 }
 
@@ -66,8 +70,11 @@ impl Renew {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Release {
-    /// The token that acquired the lease.
+    /// The lease's token.
     pub token: Token,
+    /// The `next_token` of a renewal that has not been answered, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_token: Option<Token>,
     /// The time in the last ID minted, or null if none was.
     // Required: were it read as null when left out, a used window would be granted again.
     #[serde(rename = "last_used_ms", deserialize_with = "Option::deserialize")]
@@ -78,7 +85,7 @@ pub struct Release {
 impl Release {
     /// A request to close the lease, and to hand back its window after `last_used`.
     pub const fn new(token: Token, last_used: Option<WallTime>) -> Self {
-        Self { token, last_used }
+        Self { token, next_token: None, last_used }
     }
 }
 
@@ -156,7 +163,7 @@ pub enum ErrorCode {
     Unauthorized,
     /// The bearer token's role does not allow this, or a web page sent the request.
     Forbidden,
-    /// The lease is open, and was acquired with another token.
+    /// The lease is open, and has another token.
     WrongToken,
     /// No such route or member.
     NotFound,

@@ -1,9 +1,11 @@
 //! The rules that uniqueness, order and fencing rest on, by name. Not a stable interface.
 //!
-//! The lease table and the agent are generic over [`Safeguards`], so that the chaos suite can run
-//! the shipped code with one rule removed and prove that its checker notices. It is a type
-//! parameter and not a Cargo feature, because features unify across a workspace build. The
-//! product instantiates only [`Enforced`], whose checks fold to constants: it holds no switch.
+//! The chaos suite runs the shipped code with one rule removed, to prove that its checker notices.
+//! Where leaving a step out removes a rule, the step has a one-line guard on [`Safeguards`]. Where
+//! it takes a wrong implementation, that is in the chaos crate, and the shipped code has no guard.
+//!
+//! `Safeguards` is a type parameter and not a Cargo feature, because features unify across a
+//! workspace build. The product instantiates only [`Enforced`], whose guards fold to constants.
 
 use std::fmt::Debug;
 
@@ -56,6 +58,12 @@ pub enum Safeguard {
     SealOnLoss,
     /// The agent starts a new lease one tick above the last that it minted.
     NextLeaseAboveLast,
+    /// Each renewal replaces the lease's token, so that only one of two clones can renew.
+    RotateToken,
+    /// The agent uses a reply only up to one TTL past the time at which it drew the token.
+    ReplyAges,
+    /// The agent claims no window that it has released, or has lost to a clone.
+    DropClaim,
 }
 
 /// Which rules are in force.
