@@ -13,6 +13,7 @@ mod report;
 mod sabotage;
 mod sim;
 mod skew;
+mod wrong;
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};

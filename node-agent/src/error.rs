@@ -83,6 +83,11 @@ pub enum Failure {
     /// The cluster granted a lease that this agent cannot use, and the agent handed it back.
     #[error("the lease that was granted cannot be used: {0}")]
     UnusableLease(String),
+    /// The operating system gave no random bits for a lease token, so no request was made.
+    #[error(
+        "the system gave no random bits for a lease token ({0}); check that getrandom is allowed"
+    )]
+    NoRandomness(String),
 }
 
 impl Failure {
@@ -101,7 +106,7 @@ impl Failure {
                     | LayoutExhausted
                     | TooLarge
             ),
-            Self::Unreachable(_) => false,
+            Self::Unreachable(_) | Self::NoRandomness(_) => false,
             Self::UnusableLease(_) => true,
         }
     }

@@ -18,49 +18,34 @@
 //!
 //! [`uuid7`] and [`ulid()`] need no cluster, and [`testing`] has agents for unit tests.
 
-// From the inside out. These five have no I/O and no clock, and the simulator runs them.
-mod cursor;
-#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
-mod generator;
-#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
-mod keeper;
-mod schedule;
-mod tenant;
-
-mod agent;
-mod builder;
-mod client;
-mod driver;
+// Each folder opens with its map, and uses only those before it in this order: `mint`, `report`,
+// `lease`, `handle`, `sidecar`.
+mod blocking;
 mod error;
-mod fork;
-mod metrics;
-mod minter;
-mod ordered;
-mod shared;
+mod handle;
+mod lease;
+mod mint;
+mod report;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
 #[cfg(any(test, feature = "simulation"))]
 #[doc(hidden)]
 pub mod simulation;
-mod status;
-mod stopwatch;
-mod sync;
 pub mod testing;
 #[cfg(test)]
 mod tests;
-mod wait;
 
-pub use agent::{Agent, Fenced};
-pub use builder::Builder;
 pub use error::{ConnectError, Failure, MintError};
 pub use flakelease_common::protocol::{ApiError, ErrorCode};
 pub use flakelease_common::{
     Bounds, BoundsError, Clock, Epoch, Id, IdError, IdKind, IdKindError, Layout, LayoutError,
     MonoTime, Parts, SystemClock, Tick, TimeError, WallTime, WorkerId, bounds,
 };
-pub use metrics::Stats;
-pub use ordered::{OrderedIdError, ulid, uuid7};
-pub use status::{Status, StatusWatch};
+pub use handle::agent::{Agent, Fenced};
+pub use handle::builder::Builder;
+pub use mint::ordered::{OrderedIdError, ulid, uuid7};
+pub use report::metrics::Stats;
+pub use report::status::{Status, StatusWatch};
 pub use ulid::Ulid;
 pub use uuid::Uuid;
 

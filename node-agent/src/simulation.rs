@@ -3,21 +3,40 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
 use flakelease_common::safeguard::{Enforced, Safeguards};
-use flakelease_common::{Id, MonoTime};
+use flakelease_common::{Id, MonoTime, Token, WallTime};
 
-use crate::cursor::{Cursor, Run};
-pub use crate::generator::Now;
-use crate::generator::{Generator, Window};
-use crate::keeper::Effect;
-pub use crate::keeper::{Call, Reply, Request, Terms};
-use crate::tenant::Tenant;
-use crate::{Builder, Fenced, MintError};
+pub use crate::lease::driver::DrawToken;
+pub use crate::lease::holder::Leaseholder;
+use crate::lease::message::Effect;
+pub use crate::lease::message::{Call, Reply, Request, Terms};
+use crate::mint::cursor::{Cursor, Run};
+pub use crate::mint::generator::Now;
+use crate::mint::generator::{Generator, Planner, Window};
+use crate::{Agent, Builder, ConnectError, Fenced, MintError};
 
-/// Makes `builder` start a real agent, with its thread and HTTP, that keeps only `safeguards`.
-pub fn with_safeguards<S: Safeguards>(builder: Builder, safeguards: S) -> Builder<S> {
-    Builder { settings: builder.settings, safeguards }
+/// Like [`Builder::connect_lazy`]: a real agent, with its thread and HTTP. It keeps only
+/// `safeguards`, and its thread calls `poll` in place of [`Leaseholder::poll`].
+pub fn connect_with_safeguards<S: Safeguards>(
+    builder: Builder,
+    safeguards: S,
+    poll: impl Fn(&mut Leaseholder<S>, Now, DrawToken<'_>) -> Option<Request> + Send + 'static,
+) -> Result<Agent, ConnectError> {
+    builder.assemble(None, safeguards, poll)
+}
+
+impl<S: Safeguards> Leaseholder<S> {
+    /// The TTL of the lease.
+    pub fn ttl(&self) -> Duration {
+        self.keeper.ttl()
+    }
+
+    /// Raises the installed lease's limits without the keeper's knowledge.
+    pub fn extend(&mut self, not_after: WallTime, deadline: MonoTime) {
+        self.generator.extend(not_after, deadline);
+    }
 }
 
 /// What a reply did.
@@ -38,7 +57,7 @@ pub enum Outcome {
 /// An agent whose time and network are the caller's. A clone shares nothing with its original.
 #[derive(Debug)]
 pub struct SimAgent<S = Enforced> {
-    tenant: Tenant<S>,
+    holder: Leaseholder<S>,
     paused: Option<Paused>,
 }
 
@@ -51,36 +70,43 @@ struct Paused {
 }
 
 impl<S: Safeguards> SimAgent<S> {
-    /// An agent that is about to acquire. Give each one, and each restart, a `seed` of its own.
-    pub fn new(terms: Terms, seed: u128, safeguards: S) -> Self {
-        Self { tenant: Tenant::new(terms, seed, safeguards), paused: None }
+    /// An agent that is about to acquire. `seed` only spreads the timing of its requests.
+    pub fn new(terms: Terms, seed: u64, safeguards: S) -> Self {
+        Self { holder: Leaseholder::new(terms, seed, safeguards), paused: None }
     }
 
     /// The request that is due, if one is. Call it at `wake_at`, after each reply, and after
     /// `stop`. A lost request needs no reply: the agent asks again.
-    pub fn poll(&mut self, now: Now) -> Option<Request> {
-        self.tenant.poll(now)
+    ///
+    /// `draw` stands in for the operating system, and is called only when a new token is needed.
+    pub fn poll(&mut self, now: Now, draw: impl FnOnce() -> Option<Token>) -> Option<Request> {
+        self.holder.poll(now, draw)
     }
 
     /// The next request, due or not. With a constant `now.mono`, this and `forget_schedule` keep
     /// timers out of a model checker's states.
-    pub fn send(&mut self, now: Now) -> Option<Request> {
-        self.tenant.send(now)
+    pub fn send(&mut self, now: Now, draw: impl FnOnce() -> Option<Token>) -> Option<Request> {
+        self.holder.send(now, draw)
+    }
+
+    /// The part that a real agent's thread drives too.
+    pub fn holder(&mut self) -> &mut Leaseholder<S> {
+        &mut self.holder
     }
 
     /// Drops what only decides when requests are made.
     pub fn forget_schedule(&mut self) {
-        self.tenant.keeper.forget_schedule();
+        self.holder.keeper.forget_schedule();
     }
 
     /// When to poll next; `None` once the agent has stopped for good.
     pub fn wake_at(&self) -> Option<MonoTime> {
-        self.tenant.keeper.wake_at()
+        self.holder.keeper.wake_at()
     }
 
     /// Delivers a reply: at any time, in any order, any number of times.
     pub fn on_reply(&mut self, now: Now, request: &Request, reply: &Reply) -> Outcome {
-        match self.tenant.on_reply(now, request, reply) {
+        match self.holder.on_reply(now, request, reply) {
             Some(Effect::Install { deadline, .. }) => Outcome::Installed(deadline),
             Some(Effect::Extend { deadline, .. }) => Outcome::Extended(deadline),
             Some(Effect::Lose) => Outcome::Lost,
@@ -91,13 +117,13 @@ impl<S: Safeguards> SimAgent<S> {
 
     /// Shuts down. The release comes from the next `poll`.
     pub fn stop(&mut self, now: Now) {
-        self.tenant.stop(now);
+        self.holder.stop(now);
     }
 
     /// One whole mint, with no wait. It leaves a paused mint alone, as another thread would.
     pub fn mint(&mut self, now: Now) -> Result<Fenced, MintError> {
         let window = self.window()?;
-        let run = self.tenant.generator.claim(&window, 1, || now)?;
+        let run = self.holder.generator.claim(&self.holder.safeguards, &window, 1, || now)?;
         Ok(Fenced::at(&window, run.last()))
     }
 
@@ -107,7 +133,12 @@ impl<S: Safeguards> SimAgent<S> {
             return Ok(0);
         }
         let window = self.window()?;
-        let run = self.tenant.generator.claim(&window, out.len() as u64, || now)?;
+        let run = self.holder.generator.claim(
+            &self.holder.safeguards,
+            &window,
+            out.len() as u64,
+            || now,
+        )?;
         window.space.write(run, out);
         Ok(run.len as usize)
     }
@@ -121,10 +152,10 @@ impl<S: Safeguards> SimAgent<S> {
 
     /// The second step: reads the clock and makes the checks. An error ends the mint.
     pub fn mint_read_clock(&mut self, now: Now) -> Result<(), MintError> {
-        if let Some(paused) = self.paused.take() {
-            let run = self.tenant.generator.plan(&paused.window, paused.seen, now, 1)?;
-            self.paused = Some(Paused { run: Some(run), ..paused });
-        }
+        let paused = self.paused.take().expect("`mint_load` comes first");
+        let Leaseholder { generator, safeguards, .. } = &self.holder;
+        let run = safeguards.plan(generator, &paused.window, paused.seen, now, 1)?;
+        self.paused = Some(Paused { run: Some(run), ..paused });
         Ok(())
     }
 
@@ -141,23 +172,23 @@ impl<S: Safeguards> SimAgent<S> {
     }
 
     fn window(&self) -> Result<Arc<Window>, MintError> {
-        let generator = &self.tenant.generator;
-        generator.current.load_full().ok_or_else(|| generator.absence(MintError::NoLease))
+        let generator = &self.holder.generator;
+        generator.current.load_full().ok_or_else(|| generator.unless_finished(MintError::NoLease))
     }
 
     /// All but the keeper.
     fn key(&self) -> impl Eq + Hash + use<S> {
         let paused = self.paused.as_ref().map(|at| (at.window.key(), at.seen, at.run));
-        let finished = self.tenant.generator.absence(MintError::NoLease);
+        let finished = self.holder.generator.unless_finished(MintError::NoLease);
         (self.window().map(|window| window.key()), finished, paused)
     }
 }
 
 impl<S: Safeguards> Clone for SimAgent<S> {
     fn clone(&self) -> Self {
-        let original = &self.tenant.generator;
-        let generator = Generator::new(original.safeguards);
-        if original.absence(MintError::NoLease) == MintError::ShutDown {
+        let original = &self.holder.generator;
+        let generator = Generator::new();
+        if original.unless_finished(MintError::NoLease) == MintError::ShutDown {
             generator.finish();
         }
         let windows = self.window().ok().map(|window| (Arc::new(window.duplicate()), window));
@@ -169,14 +200,18 @@ impl<S: Safeguards> Clone for SimAgent<S> {
             };
             Paused { window, ..*paused }
         });
-        let tenant = Tenant { keeper: self.tenant.keeper.clone(), generator: Arc::new(generator) };
-        Self { tenant, paused }
+        let holder = Leaseholder {
+            keeper: self.holder.keeper.clone(),
+            generator: Arc::new(generator),
+            ..self.holder
+        };
+        Self { holder, paused }
     }
 }
 
 impl<S: Safeguards + PartialEq> PartialEq for SimAgent<S> {
     fn eq(&self, other: &Self) -> bool {
-        self.tenant.keeper == other.tenant.keeper && self.key() == other.key()
+        self.holder.keeper == other.holder.keeper && self.key() == other.key()
     }
 }
 
@@ -184,6 +219,6 @@ impl<S: Safeguards + Eq> Eq for SimAgent<S> {}
 
 impl<S: Safeguards + Hash> Hash for SimAgent<S> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.tenant.keeper, self.key()).hash(state);
+        (&self.holder.keeper, self.key()).hash(state);
     }
 }

@@ -30,10 +30,10 @@ use std::time::Duration;
 use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Clock, Epoch, Layout, Lease, MonoTime, WallTime, WorkerId};
 
-use crate::builder::DEFAULT_BACKWARD_STEP;
-use crate::generator::{Generator, Now};
-use crate::minter::Minter;
-use crate::shared::Shared;
+use crate::handle::builder::DEFAULT_BACKWARD_STEP;
+use crate::mint::generator::{Generator, Now};
+use crate::mint::minter::Minter;
+use crate::report::shared::Shared;
 use crate::{Agent, MintError};
 
 /// An agent that mints in the `twitter` layout on the system clock, for ever.
@@ -46,7 +46,7 @@ pub fn agent() -> Agent {
 #[derive(Debug)]
 pub struct FakeLease {
     agent: Agent,
-    shared: Arc<Shared<Enforced>>,
+    shared: Arc<Shared>,
     lease: Mutex<Lease>,
 }
 
@@ -63,7 +63,12 @@ impl FakeLease {
         lease.workers = vec![WorkerId::new(worker)];
         (lease.layout, lease.not_after) = (layout, layout.end());
 
-        let minter = Minter::new(Arc::new(Generator::new(Enforced)), clock, DEFAULT_BACKWARD_STEP);
+        let minter = Minter::new(
+            Arc::new(Generator::new()),
+            Box::new(Enforced),
+            clock,
+            DEFAULT_BACKWARD_STEP,
+        );
         let shared = Arc::new(Shared::new(minter, "default".into()));
         let fake =
             Self { agent: Agent::new(Arc::clone(&shared), None), shared, lease: lease.into() };
@@ -88,7 +93,7 @@ impl FakeLease {
         let mut lease = lock(&self.lease);
         if self.shared.minter.halt() != Some(MintError::ShutDown) {
             lease.epoch = Epoch::new(lease.epoch.get() + 1);
-            self.shared.minter.generator.install(&lease, MonoTime::from_nanos(u64::MAX));
+            self.shared.minter.generator.install(Enforced, &lease, MonoTime::from_nanos(u64::MAX));
             self.shared.counters.acquisitions.fetch_add(1, Relaxed);
             self.shared.publish();
         }

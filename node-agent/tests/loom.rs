@@ -3,13 +3,13 @@
 
 // Each of these is used only in part here.
 #[allow(dead_code)]
-#[path = "../src/cursor.rs"]
+#[path = "../src/mint/cursor.rs"]
 mod cursor;
 #[allow(dead_code, unreachable_pub)]
 #[path = "../src/error.rs"]
 mod error;
 #[allow(dead_code, unreachable_pub)]
-#[path = "../src/generator.rs"]
+#[path = "../src/mint/generator.rs"]
 mod generator;
 
 mod sync {
@@ -61,26 +61,20 @@ fn lease(worker: u32) -> Lease {
     lease
 }
 
-fn holding<S: Safeguards>(safeguards: S) -> Arc<Generator<S>> {
-    let generator = Generator::new(safeguards);
-    generator.install(&lease(2), FAR);
+fn holding() -> Arc<Generator> {
+    let generator = Generator::new();
+    generator.install(Enforced, &lease(2), FAR);
     Arc::new(generator)
 }
 
-fn mint<S: Safeguards>(
-    generator: &Generator<S>,
-    clock: impl Fn() -> u64,
-) -> Result<Parts, MintError> {
+fn mint(generator: &Generator, clock: impl Fn() -> u64) -> Result<Parts, MintError> {
     let window = generator.current.load_full().unwrap();
     let now = || Now { wall: WallTime::from_unix_ms(clock()), mono: MonoTime::default() };
-    let run = generator.claim(&window, 1, now)?;
+    let run = generator.claim(&Enforced, &window, 1, now)?;
     Ok(layout().decode(window.space.id_at(run.last()).1).unwrap())
 }
 
-fn mint_elsewhere<S: Safeguards>(
-    generator: &Arc<Generator<S>>,
-    tick: u64,
-) -> JoinHandle<Option<Parts>> {
+fn mint_elsewhere(generator: &Arc<Generator>, tick: u64) -> JoinHandle<Option<Parts>> {
     let generator = Arc::clone(generator);
     spawn(move || mint(&generator, || tick).ok())
 }
@@ -88,7 +82,7 @@ fn mint_elsewhere<S: Safeguards>(
 #[test]
 fn two_threads_never_take_the_same_position_or_see_a_steady_clock_as_behind() {
     loom::model(|| {
-        let (generator, clock) = (holding(Enforced), Arc::new(sync::AtomicU64::new(0)));
+        let (generator, clock) = (holding(), Arc::new(sync::AtomicU64::new(0)));
         // Each tick lasts for two readings.
         let mint_one = move || mint(&generator, || clock.fetch_add(1, SeqCst) / 2).unwrap();
         let other = spawn(mint_one.clone());
@@ -104,7 +98,7 @@ fn batches_by_the_shortcut_never_overlap_a_mint_or_outlive_a_seal() {
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(3);
     model.check(|| {
-        let generator = holding(Enforced);
+        let generator = holding();
         mint(&generator, || 1).unwrap();
         let window = generator.current.load_full().unwrap();
         let other = mint_elsewhere(&generator, 1);
@@ -125,7 +119,7 @@ fn batches_by_the_shortcut_never_overlap_a_mint_or_outlive_a_seal() {
 #[test]
 fn sealing_finds_the_last_tick_that_any_thread_will_ever_mint() {
     loom::model(|| {
-        let generator = holding(Enforced);
+        let generator = holding();
         let minter = Arc::clone(&generator);
         let other = spawn(move || [1, 1, 2].map(|tick| mint(&minter, || tick).ok()));
         generator.finish();
@@ -137,7 +131,7 @@ fn sealing_finds_the_last_tick_that_any_thread_will_ever_mint() {
 #[test]
 fn a_renewal_under_a_mint_opens_no_tick_beyond_its_ceiling() {
     loom::model(|| {
-        let generator = holding(Enforced);
+        let generator = holding();
         let minter = Arc::clone(&generator);
         let other = spawn(move || [10, 12].map(|tick| mint(&minter, || tick).is_ok()));
         generator.extend(WallTime::from_unix_ms(12), FAR);
@@ -147,9 +141,9 @@ fn a_renewal_under_a_mint_opens_no_tick_beyond_its_ceiling() {
 
 fn change_lease_under_a_mint<S: Safeguards>(safeguards: S) {
     loom::model(move || {
-        let generator = holding(safeguards);
+        let generator = holding();
         let other = mint_elsewhere(&generator, 5);
-        generator.install(&lease(1), FAR);
+        generator.install(safeguards, &lease(1), FAR);
         let ours = mint(&generator, || 5).ok();
         let theirs = other.join().unwrap();
         assert!(mint(&generator, || 6).is_ok() && (ours.is_some() || theirs.is_some()));

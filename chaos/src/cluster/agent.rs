@@ -9,7 +9,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_agent::simulation::with_safeguards;
 use flakelease_agent::{Agent, MintError};
 use flakelease_common::Id;
 use rand::seq::SliceRandom;
@@ -22,8 +21,8 @@ use crate::POOL;
 use crate::history::{Activity, AgentId, Moment};
 use crate::ids::Source;
 use crate::plan::Rng;
-use crate::sabotage::Rules;
 use crate::skew::Skew;
+use crate::wrong;
 
 const THREADS: u8 = 3;
 /// So many fit in one write to a pipe on Linux, which a kill cannot cut short.
@@ -33,7 +32,7 @@ const IDLE: Duration = Duration::from_millis(20);
 struct Life<'a> {
     machine: &'a Machine,
     id: AgentId,
-    agent: Agent<Rules>,
+    agent: Agent,
     /// When the latest mint that succeeded began; 0 before the first.
     minted: AtomicU64,
     activity: Mutex<Activity>,
@@ -59,7 +58,7 @@ pub(super) fn run(
         let life = &Life {
             machine,
             id,
-            agent: with_safeguards(builder, machine.rules).connect_lazy()?,
+            agent: wrong::agent::connect(builder, machine.rules)?,
             minted: AtomicU64::new(0),
             activity: Mutex::new(Activity::Waiting),
             over: AtomicBool::new(false),

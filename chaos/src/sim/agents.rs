@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use flakelease_agent::simulation::{Now, Reply, Request, SimAgent, Terms};
-use flakelease_common::{Id, MonoTime};
+use flakelease_common::{Id, MonoTime, Token};
 use rand::RngExt;
 
 use super::world::{Event, World};
@@ -12,6 +12,7 @@ use crate::history::{Activity, AgentId, Moment};
 use crate::ids::Source;
 use crate::sabotage::Rules;
 use crate::skew::Skew;
+use crate::wrong;
 
 #[derive(Default)]
 pub(super) struct Slot {
@@ -61,7 +62,8 @@ impl World {
         }
         let now = Now { wall: life.standing.read(fault.read(self.true_time())), mono: self.mono() };
         act(self, &mut life, now);
-        if let Some(request) = life.agent.poll(now) {
+        let draw = || Some(Token::from_bits(self.rng.random()));
+        if let Some(request) = wrong::agent::poll(self.rules, life.agent.holder(), now, draw) {
             self.send(life.id, request);
         }
         let Some(wake) = life.agent.wake_at() else {

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use flakelease_agent::simulation::{Call, Now, Reply, Request, SimAgent, Terms};
-use flakelease_common::{Epoch, Id, Layout, Tick, WallTime, WorkerSet};
+use flakelease_common::{Epoch, Id, Layout, Tick, Token, WallTime, WorkerSet};
 use flakelease_coordinator::simulation::{Command, Limits, Op, Start, Table};
 use stateright::{Checker, Model, Property};
 
@@ -121,7 +121,9 @@ impl Model for Bounds {
         let Agent { agent, sent, minted } = &mut next.agents[who];
         match step {
             Step::Send(tick) => {
-                let request = agent.send(at(tick))?;
+                // Each token is new, and yet the order of the agents' steps makes no new state.
+                let token = Token::from_bits((2 * sent.len() + who) as u128);
+                let request = agent.send(at(tick), || Some(token))?;
                 sent.iter().all(|(earlier, _)| *earlier != request).then_some(())?;
                 sent.push((request, None));
             }

@@ -26,8 +26,8 @@ const LOOK_EVERY: Duration = Duration::from_micros(200);
 /// The queue waits while one request sleeps, and a clock that is far behind may be put right at
 /// any moment.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-/// How much longer than foretold a wait may last before the clock is taken to stand still.
-const CLOCK_PATIENCE: Duration = Duration::from_millis(100);
+/// A wait that lasts this much longer than expected means that the clock stands still.
+const STALL_LIMIT: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Batches {
@@ -97,7 +97,7 @@ impl Batches {
                 Err(error) => error,
             };
             match self.delay(error) {
-                Some(delay) if now < *give_up.get_or_insert(now + delay + CLOCK_PATIENCE) => {
+                Some(delay) if now < *give_up.get_or_insert(now + delay + STALL_LIMIT) => {
                     Delay::new((delay / 8).clamp(LOOK_EVERY, LONGEST_SLEEP)).await;
                 }
                 _ => return Err(error),

@@ -12,6 +12,8 @@
 //! # Ok(()) }
 //! ```
 
+// `routes` takes a request, `wire` parses it and writes the answer, `batch` mints its IDs, and
+// `metrics` counts them. This file binds the listeners.
 mod batch;
 mod metrics;
 mod routes;

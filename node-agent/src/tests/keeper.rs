@@ -6,13 +6,15 @@ use flakelease_common::Layout;
 use flakelease_common::protocol::ErrorCode;
 use flakelease_common::safeguard::Enforced;
 
-use super::{TTL_MS, at, exchange, holding, lease, lease_in, new_agent, refusal, stepped};
+use super::{TTL_MS, at, exchange, fresh, holding, lease, lease_in, new_agent, refusal, stepped};
 use crate::MintError;
 use crate::simulation::{Call, Outcome, Reply, Request, SimAgent, Terms};
 
 /// The first request from `from_ms` on, and its time.
 fn next_request(agent: &mut SimAgent, from_ms: u64) -> (u64, Request) {
-    (from_ms..from_ms + 10_000).find_map(|ms| Some((ms, agent.poll(at(ms))?))).expect("it asks")
+    (from_ms..from_ms + 10_000)
+        .find_map(|ms| Some((ms, agent.poll(at(ms), fresh)?)))
+        .expect("it asks")
 }
 
 #[test]
@@ -57,18 +59,18 @@ fn four_unanswered_renewals_leave_time_for_a_fifth_and_the_first_still_counts() 
 #[test]
 fn the_deadline_of_a_grant_counts_from_the_first_attempt() {
     let mut agent = new_agent(Enforced);
-    agent.send(at(0));
+    agent.send(at(0), fresh);
     let outcome = exchange(&mut agent, at(2000), Reply::Lease(lease(1, 0)));
     assert_eq!(outcome, Outcome::Installed(at(TTL_MS).mono));
-    assert!(matches!(agent.poll(at(2000)).unwrap().call, Call::Renew(..)));
+    assert!(matches!(agent.poll(at(2000), fresh).unwrap().call, Call::Renew(..)));
 }
 
 #[test]
 fn a_forward_step_of_the_wall_clock_brings_the_renewal_forward() {
     let mut agent = holding(lease(1, 0));
-    assert_eq!(agent.poll(at(400)), None);
-    assert!(agent.poll(stepped(4000, 400)).is_some());
-    assert_eq!(agent.poll(stepped(4000, 401)), None);
+    assert_eq!(agent.poll(at(400), fresh), None);
+    assert!(agent.poll(stepped(4000, 400), fresh).is_some());
+    assert_eq!(agent.poll(stepped(4000, 401), fresh), None);
 }
 
 #[test]
@@ -77,7 +79,7 @@ fn only_word_that_the_lease_is_gone_starts_a_new_acquisition() {
         let mut agent = holding(lease(1, 0));
         assert_eq!(exchange(&mut agent, at(1), refusal(code)), Outcome::Lost);
         assert_eq!(agent.mint(at(1)), Err(MintError::LeaseLost));
-        assert!(matches!(agent.poll(at(1)).unwrap().call, Call::Acquire(_)));
+        assert!(matches!(agent.poll(at(1), fresh).unwrap().call, Call::Acquire(_)));
     }
 }
 
@@ -90,7 +92,7 @@ fn a_lease_of_another_layout_or_with_bad_workers_is_handed_back_unused() {
         assert_eq!(exchange(&mut agent, at(2), Reply::Lease(bad)), Outcome::Rejected);
         assert_eq!(agent.mint(at(2)), Err(MintError::LeaseLost));
 
-        let request = agent.poll(at(2)).unwrap();
+        let request = agent.poll(at(2), fresh).unwrap();
         assert!(matches!(&request.call, Call::Release(_, release) if release.last_used.is_none()));
         agent.on_reply(at(2), &request, &Reply::Released);
         assert!(matches!(next_request(&mut agent, 2).1.call, Call::Acquire(_)));
@@ -100,18 +102,18 @@ fn a_lease_of_another_layout_or_with_bad_workers_is_handed_back_unused() {
 #[test]
 fn a_grant_that_comes_after_the_stop_is_handed_back() {
     let mut agent = new_agent(Enforced);
-    let request = agent.poll(at(0)).unwrap();
+    let request = agent.poll(at(0), fresh).unwrap();
     agent.stop(at(1));
     agent.on_reply(at(2), &request, &Reply::Lease(lease(1, 0)));
     assert_eq!(agent.mint(at(2)), Err(MintError::ShutDown));
-    assert!(matches!(agent.poll(at(2)).unwrap().call, Call::Release(..)));
+    assert!(matches!(agent.poll(at(2), fresh).unwrap().call, Call::Release(..)));
 }
 
 #[test]
 fn a_release_is_retried_for_three_seconds_and_no_longer() {
     let mut agent = holding(lease(1, 0));
     agent.stop(at(0));
-    let sent = (0..10_000).filter(|ms| agent.poll(at(*ms)).is_some()).collect::<Vec<_>>();
+    let sent = (0..10_000).filter(|ms| agent.poll(at(*ms), fresh).is_some()).collect::<Vec<_>>();
     assert!(sent.len() > 4 && sent.iter().all(|ms| *ms < 3000), "{sent:?}");
     assert_eq!(agent.wake_at(), None);
 }
@@ -129,7 +131,7 @@ fn a_cluster_that_is_slow_or_silent_is_not_flooded() {
             {
                 agent.on_reply(at(ms), &request, &Reply::Lease(lease(1, asked)));
             }
-            if let Some(request) = agent.poll(at(ms)) {
+            if let Some(request) = agent.poll(at(ms), fresh) {
                 under_way.push_back((ms, request));
                 sent += 1;
             }

@@ -4,11 +4,13 @@ mod keeper;
 mod minting;
 mod safeguards;
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Enforced, Safeguards};
-use flakelease_common::{Epoch, Layout, Lease, MonoTime, WallTime, WorkerId};
+use flakelease_common::{Epoch, Layout, Lease, MonoTime, Token, WallTime, WorkerId};
 
 use crate::Failure;
 use crate::simulation::{Now, Outcome, Reply, SimAgent, Terms};
@@ -48,13 +50,19 @@ fn refusal(code: ErrorCode) -> Reply {
     Reply::Failed(Failure::Refused(ApiError::new(code, "refused")))
 }
 
+/// A token that was never drawn before.
+fn fresh() -> Option<Token> {
+    static DRAWN: AtomicU64 = AtomicU64::new(1);
+    Some(Token::from_bits(DRAWN.fetch_add(1, Relaxed).into()))
+}
+
 fn new_agent<S: Safeguards>(safeguards: S) -> SimAgent<S> {
     SimAgent::new(Terms::default(), 1, safeguards)
 }
 
 /// Makes the next request, and answers it at once.
 fn exchange<S: Safeguards>(agent: &mut SimAgent<S>, now: Now, reply: Reply) -> Outcome {
-    let request = agent.send(now).expect("the agent has a request to make");
+    let request = agent.send(now, fresh).expect("the agent has a request to make");
     agent.on_reply(now, &request, &reply)
 }
 

@@ -4,7 +4,7 @@ use flakelease_common::protocol::ErrorCode::LeaseClosed;
 use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Layout, Token};
 
-use super::{TTL_MS, at, exchange, holding, holding_with, lease, refusal, stepped};
+use super::{TTL_MS, at, exchange, fresh, holding, holding_with, lease, refusal, stepped};
 use crate::simulation::{Call, Reply, SimAgent, Terms};
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,10 @@ fn a_clock_that_steps_back_and_returns_repeats_nothing() {
 fn a_renewal_counts_only_once_it_is_acknowledged() {
     rests_on(Safeguard::ExtendOnAck, |rules| {
         let mut agent = holding_with(rules, lease(1, 0));
-        agent.send(at(1000)).unwrap();
+        agent.send(at(1000), fresh).unwrap();
+        if !rules.keeps(Safeguard::ExtendOnAck) {
+            agent.holder().extend(at(1000 + TTL_MS).wall, at(1000 + TTL_MS).mono);
+        }
         agent.mint(at(TTL_MS)).is_err()
     });
 }
@@ -69,7 +72,7 @@ fn a_renewal_counts_only_once_it_is_acknowledged() {
 fn a_late_renewal_of_an_old_lease_does_not_extend_the_new_one() {
     rests_on(Safeguard::MatchReply, |rules| {
         let mut agent = holding_with(rules, lease(1, 0));
-        let late = agent.send(stepped(2000, 1)).unwrap();
+        let late = agent.send(stepped(2000, 1), fresh).unwrap();
         exchange(&mut agent, at(2), refusal(LeaseClosed));
         exchange(&mut agent, at(3), Reply::Lease(lease(2, 3)));
         agent.on_reply(at(4), &late, &Reply::Lease(lease(1, 2000)));
@@ -81,7 +84,7 @@ fn a_late_renewal_of_an_old_lease_does_not_extend_the_new_one() {
 fn a_repeated_grant_of_an_old_lease_is_not_installed_again() {
     rests_on(Safeguard::MatchReply, |rules| {
         let mut agent = SimAgent::new(Terms::default(), 1, rules);
-        let (request, grant) = (agent.send(at(0)).unwrap(), Reply::Lease(lease(1, 0)));
+        let (request, grant) = (agent.send(at(0), fresh).unwrap(), Reply::Lease(lease(1, 0)));
         agent.on_reply(at(0), &request, &grant);
         exchange(&mut agent, at(1), refusal(LeaseClosed));
         agent.on_reply(at(2), &request, &grant);
@@ -91,12 +94,15 @@ fn a_repeated_grant_of_an_old_lease_is_not_installed_again() {
 
 #[test]
 fn a_token_is_kept_across_retries_and_shared_with_no_other_acquisition() {
-    fn token(agent: &mut SimAgent<Without>) -> Token {
-        let Call::Acquire(acquire) = agent.send(at(0)).unwrap().call else { panic!("not asking") };
-        acquire.token
-    }
     rests_on(Safeguard::FreshToken, |rules| {
-        let [mut agent, mut other] = [1, 2].map(|n| SimAgent::new(Terms::default(), n, rules));
+        let token = |agent: &mut SimAgent<Without>| {
+            let draw = || fresh().filter(|_| rules.keeps(Safeguard::FreshToken));
+            match agent.send(at(0), || draw().or(Some(Token::from_bits(0)))).unwrap().call {
+                Call::Acquire(acquire) => acquire.token,
+                other => panic!("{other:?}"),
+            }
+        };
+        let [mut agent, mut other] = [(); 2].map(|()| SimAgent::new(Terms::default(), 1, rules));
         let first = token(&mut agent);
         assert_eq!(token(&mut agent), first);
         exchange(&mut agent, at(0), Reply::Lease(lease(1, 0)));
@@ -113,7 +119,9 @@ fn no_id_is_minted_after_the_tick_that_a_release_names() {
         agent.mint_load().unwrap();
         agent.mint_read_clock(at(6)).unwrap();
         agent.stop(at(6));
-        let Call::Release(_, release) = agent.poll(at(6)).unwrap().call else { panic!("kept") };
+        let Call::Release(_, release) = agent.poll(at(6), fresh).unwrap().call else {
+            panic!("kept")
+        };
         assert_eq!(release.last_used, Some(at(5).wall));
         agent.mint_commit().is_none() && agent.mint(at(7)).is_err()
     });

@@ -1,4 +1,4 @@
-//! What an agent tells of itself.
+//! An agent's state at one moment, and a way to follow its changes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use flakelease_common::{Epoch, Layout, WorkerId};
 use tokio::sync::watch;
 
+use crate::blocking;
 use crate::error::{Failure, MintError};
-use crate::wait;
 
 /// An agent's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,8 +38,8 @@ impl Status {
         self.halt.is_none()
     }
 
-    /// What a [`StatusWatch`] waits for a change in.
-    pub(crate) fn gist(&self) -> (Option<&'static str>, Option<Epoch>) {
+    /// A [`StatusWatch`] wakes when this changes.
+    pub(crate) fn change_key(&self) -> (Option<&'static str>, Option<Epoch>) {
         (self.halt.map(MintError::cause), self.epoch)
     }
 }
@@ -65,6 +65,6 @@ impl StatusWatch {
 
     /// Like [`StatusWatch::changed`], but blocks the thread.
     pub fn changed_blocking(&mut self) -> Option<Status> {
-        wait::block_on(self.changed())
+        blocking::block_on(self.changed())
     }
 }

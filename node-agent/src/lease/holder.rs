@@ -2,33 +2,40 @@
 
 use std::sync::Arc;
 
+use flakelease_common::Token;
 use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 
-use crate::generator::{Generator, Now};
-use crate::keeper::{Effect, Keeper, Reply, Request, Terms};
+use super::keeper::Keeper;
+use super::message::{Effect, Reply, Request, Terms};
+use crate::mint::generator::{Generator, Now};
 
 /// An agent with no I/O.
 #[derive(Debug)]
-pub(crate) struct Tenant<S = Enforced> {
+pub struct Leaseholder<S = Enforced> {
     pub(crate) keeper: Keeper<S>,
-    pub(crate) generator: Arc<Generator<S>>,
+    pub(crate) generator: Arc<Generator>,
+    pub(crate) safeguards: S,
 }
 
-impl<S: Safeguards> Tenant<S> {
-    pub(crate) fn new(terms: Terms, seed: u128, safeguards: S) -> Self {
-        let generator = Arc::new(Generator::new(safeguards));
-        Self { keeper: Keeper::new(terms, seed, safeguards), generator }
+impl<S: Safeguards> Leaseholder<S> {
+    pub(crate) fn new(terms: Terms, seed: u64, safeguards: S) -> Self {
+        let generator = Arc::new(Generator::new());
+        Self { keeper: Keeper::new(terms, seed, safeguards), generator, safeguards }
     }
 
-    /// The request that is due, if one is.
-    pub(crate) fn poll(&mut self, now: Now) -> Option<Request> {
-        if self.keeper.is_due(now) { self.send(now) } else { None }
+    /// The request that is due, if one is. `draw` is called if that needs a new token.
+    pub fn poll(&mut self, now: Now, draw: impl FnOnce() -> Option<Token>) -> Option<Request> {
+        if self.keeper.is_due(now) { self.send(now, draw) } else { None }
     }
 
     /// The next request, due or not.
-    pub(crate) fn send(&mut self, now: Now) -> Option<Request> {
-        let (request, effect) = self.keeper.send(now);
-        self.apply(effect.as_ref());
+    pub(crate) fn send(
+        &mut self,
+        now: Now,
+        draw: impl FnOnce() -> Option<Token>,
+    ) -> Option<Request> {
+        let request = self.keeper.send(now, draw);
+        self.apply(None);
         request
     }
 
@@ -47,7 +54,7 @@ impl<S: Safeguards> Tenant<S> {
     /// Ends minting, and starts to hand back the lease.
     pub(crate) fn stop(&mut self, now: Now) {
         // The cluster grants the ticks after `last_used` again at once, so it must be final.
-        if self.generator.safeguards.keeps(Safeguard::SealBeforeRelease) {
+        if self.safeguards.keeps(Safeguard::SealBeforeRelease) {
             self.generator.finish();
         }
         self.keeper.stop(now, self.generator.last_used());
@@ -57,9 +64,11 @@ impl<S: Safeguards> Tenant<S> {
     fn apply(&self, effect: Option<&Effect>) {
         let generator = &self.generator;
         match effect {
-            Some(Effect::Install { lease, deadline }) => generator.install(lease, *deadline),
+            Some(Effect::Install { lease, deadline }) => {
+                generator.install(self.safeguards, lease, *deadline)
+            }
             Some(Effect::Extend { not_after, deadline }) => generator.extend(*not_after, *deadline),
-            Some(Effect::Lose) if generator.safeguards.keeps(Safeguard::SealOnLoss) => {
+            Some(Effect::Lose) if self.safeguards.keeps(Safeguard::SealOnLoss) => {
                 generator.seal();
             }
             Some(Effect::Lose | Effect::Reject(_)) | None => {}

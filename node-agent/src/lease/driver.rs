@@ -1,22 +1,50 @@
-//! The agent's own thread: it gives the keeper the time, and carries its requests and replies.
+//! The agent's own thread: it gives the keeper the time and its tokens, and carries its requests
+//! and replies.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use flakelease_common::Token;
 use flakelease_common::safeguard::Safeguards;
+use rand::TryRng;
+use rand::rngs::SysRng;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::client::{Client, Exchange};
-use crate::keeper::{Effect, RELEASE_LIMIT, Reply};
-use crate::shared::Shared;
-use crate::tenant::Tenant;
+use super::client::{Client, Exchange};
+use super::holder::Leaseholder;
+use super::keeper::RELEASE_LIMIT;
+use super::message::{Effect, Reply, Request};
+use crate::mint::generator::Now;
+use crate::report::shared::Shared;
 use crate::{ConnectError, Failure, Status};
 
 /// The longest sleep. Tokio's timers see no suspend, no step of the wall clock and no injected
 /// clock, so the thread looks for itself this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// Gives a new token, or nothing if the operating system has no random bits.
+pub type DrawToken<'a> = &'a mut dyn FnMut() -> Option<Token>;
+
+/// How the thread asks for the request that is due. The product calls [`Leaseholder::poll`].
+pub(crate) trait Poll<S>:
+    Fn(&mut Leaseholder<S>, Now, DrawToken<'_>) -> Option<Request> + Send + 'static
+{
+}
+
+impl<S, F> Poll<S> for F where
+    F: Fn(&mut Leaseholder<S>, Now, DrawToken<'_>) -> Option<Request> + Send + 'static
+{
+}
+
+/// Reads the operating system's generator. One in memory would be copied with the process, and
+/// would give every copy the same tokens.
+fn system_token() -> Result<Token, Failure> {
+    let mut bits = [0; 16];
+    SysRng.try_fill_bytes(&mut bits).map_err(|error| Failure::NoRandomness(error.to_string()))?;
+    Ok(Token::from_bits(u128::from_le_bytes(bits)))
+}
 
 /// A driver that was started.
 #[derive(Debug)]
@@ -34,9 +62,9 @@ pub(crate) struct Connecting {
 }
 
 pub(crate) struct Driver<S: Safeguards> {
-    pub(crate) tenant: Tenant<S>,
+    pub(crate) holder: Leaseholder<S>,
     pub(crate) client: Client,
-    pub(crate) shared: Arc<Shared<S>>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) connecting: Option<Connecting>,
     /// When a warning of failed requests was last logged, if they have failed ever since.
     pub(crate) warned: Option<Instant>,
@@ -44,7 +72,7 @@ pub(crate) struct Driver<S: Safeguards> {
 
 impl<S: Safeguards> Driver<S> {
     /// Starts the thread.
-    pub(crate) fn spawn(self) -> std::io::Result<Thread> {
+    pub(crate) fn spawn(self, poll: impl Poll<S>) -> std::io::Result<Thread> {
         let (running, receiver) = watch::channel(());
         let (started, outcome) = std::sync::mpsc::channel();
         std::thread::Builder::new().name("flakelease".into()).spawn(move || {
@@ -52,7 +80,7 @@ impl<S: Safeguards> Driver<S> {
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
-                    runtime.block_on(self.run());
+                    runtime.block_on(self.run(poll));
                     // A name look-up that hangs must not hold up the shutdown.
                     runtime.shutdown_background();
                 }
@@ -63,18 +91,23 @@ impl<S: Safeguards> Driver<S> {
         Ok(Thread { running: receiver, runtime: outcome.recv().map_err(std::io::Error::other)?? })
     }
 
-    async fn run(mut self) {
+    async fn run(mut self, poll: impl Poll<S>) {
         let shared = Arc::clone(&self.shared);
         let mut exchanges = JoinSet::new();
         // In real time, since an injected clock may stand still.
         let mut stopping_since = None::<Instant>;
         loop {
             let now = shared.minter.now();
-            if let Some(request) = self.tenant.poll(now) {
+            let mut no_token = None;
+            let mut draw = || system_token().map_err(|failure| no_token = Some(failure)).ok();
+            if let Some(request) = poll(&mut self.holder, now, &mut draw) {
                 exchanges.spawn(self.client.send(request));
             }
-            self.answer_caller(&shared.publish());
-            let Some(wake_at) = self.tenant.keeper.wake_at() else { return };
+            if no_token.is_some() {
+                self.report(no_token);
+            }
+            self.finish_connect(&shared.publish());
+            let Some(wake_at) = self.holder.keeper.wake_at() else { return };
             if stopping_since.is_some_and(|since| since.elapsed() > RELEASE_LIMIT) {
                 return;
             }
@@ -82,29 +115,29 @@ impl<S: Safeguards> Driver<S> {
                 biased;
                 () = shared.stop.notified(), if stopping_since.is_none() => {
                     stopping_since = Some(Instant::now());
-                    self.tenant.stop(shared.minter.now());
+                    self.holder.stop(shared.minter.now());
                 }
-                Some(Ok(exchange)) = exchanges.join_next() => self.take(&exchange),
+                Some(Ok(exchange)) = exchanges.join_next() => self.on_exchange(&exchange),
                 () = tokio::time::sleep(wake_at.since(now.mono).min(LONGEST_SLEEP)) => {}
             }
         }
     }
 
-    fn take(&mut self, exchange: &Exchange) {
+    fn on_exchange(&mut self, exchange: &Exchange) {
         let Exchange { request, reply, .. } = exchange;
-        let Shared { minter, counters, pool, last_failure, .. } = &*self.shared;
+        let Shared { minter, counters, pool, .. } = &*self.shared;
         let now = minter.now();
-        let effect = self.tenant.on_reply(now, request, reply);
+        let effect = self.holder.on_reply(now, request, reply);
         if let Reply::Failed(failure) = reply {
             counters.failed_requests.fetch_add(1, Relaxed);
             tracing::debug!(pool, "a request failed: {failure}");
             // Another endpoint has answered since this one was asked.
-            if effect.is_none() && self.tenant.keeper.attempts() == 0 {
+            if effect.is_none() && self.holder.keeper.attempts() == 0 {
                 return;
             }
         }
-        self.client.note(exchange, now.mono.since(request.sent) <= self.tenant.keeper.ttl() / 3);
-        let mut failure = self.client.diagnosis();
+        self.client.note(exchange, now.mono.since(request.sent) <= self.holder.keeper.ttl() / 3);
+        let mut failure = self.client.likeliest_cause();
         match effect {
             Some(Effect::Install { lease, .. }) => {
                 counters.acquisitions.fetch_add(1, Relaxed);
@@ -116,17 +149,18 @@ impl<S: Safeguards> Driver<S> {
             None if *reply == Reply::Released => return,
             Some(Effect::Lose) | None => {}
         }
-        last_failure.store(failure.clone().map(Arc::new));
-        self.warn(failure.as_ref());
+        self.report(failure);
     }
 
-    /// A change of leader is no news, and an outage is news only now and then.
-    fn warn(&mut self, failure: Option<&Failure>) {
+    /// Puts `failure` in the status. A few failures, as in a change of leader, are not logged.
+    /// During an outage, it warns at most once a minute.
+    fn report(&mut self, failure: Option<Failure>) {
         const ATTEMPTS_BEFORE_WARNING: u8 = 10;
         const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+        self.shared.last_failure.store(failure.clone().map(Arc::new));
         let Some(failure) = failure else { return self.warned = None };
         let serious =
-            failure.is_permanent() || self.tenant.keeper.attempts() >= ATTEMPTS_BEFORE_WARNING;
+            failure.is_permanent() || self.holder.keeper.attempts() >= ATTEMPTS_BEFORE_WARNING;
         let fresh = self.warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS);
         if serious && fresh && self.connecting.is_none() {
             tracing::warn!(pool = self.shared.pool, "cannot get or renew a lease: {failure}");
@@ -135,7 +169,7 @@ impl<S: Safeguards> Driver<S> {
     }
 
     /// Ends the wait of `connect`, if there is an outcome.
-    fn answer_caller(&mut self, status: &Status) {
+    fn finish_connect(&mut self, status: &Status) {
         let Some(Connecting { since, timeout, .. }) = self.connecting else { return };
         let outcome = match status.last_failure.clone() {
             _ if status.is_ready() => Ok(()),
@@ -144,7 +178,7 @@ impl<S: Safeguards> Driver<S> {
             failure => {
                 let halt = status.epoch.and(status.halt);
                 let halt = halt.map(|halt| Failure::UnusableLease(halt.to_string()));
-                let last = failure.or(halt).unwrap_or_else(|| self.client.silence());
+                let last = failure.or(halt).unwrap_or_else(|| self.client.no_answer());
                 Err(ConnectError::TimedOut { after: timeout, last })
             }
         };
@@ -157,7 +191,7 @@ impl<S: Safeguards> Driver<S> {
 /// However the thread ends, nothing more is minted, and the watchers hear of it.
 impl<S: Safeguards> Drop for Driver<S> {
     fn drop(&mut self) {
-        self.tenant.generator.finish();
+        self.holder.generator.finish();
         self.shared.publish();
     }
 }

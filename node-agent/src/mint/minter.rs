@@ -11,21 +11,20 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use flakelease_common::safeguard::Safeguards;
 use flakelease_common::{Clock, SystemClock, Tick};
 
-use crate::cursor::{Cursor, Run};
+use super::cursor::{Cursor, Run};
+use super::fork;
+use super::generator::{Generator, Now, Planner, Window};
+use super::stopwatch::{self, Reading, Span};
 use crate::error::MintError;
-use crate::fork;
-use crate::generator::{Generator, Now, Window};
-use crate::stopwatch::{self, Reading, Span};
 
 /// A wait gives up when the clock has not moved for this long.
 const STALL_LIMIT: Duration = Duration::from_millis(100);
 /// The clock shows whole milliseconds, so the last one of a wait is slept in steps of this.
-const NAP: Duration = Duration::from_micros(100);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
 /// A long wait is broken up, since the clock may step forward again, or the agent shut down.
-const LONGEST_NAP: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 /// A thread keeps a shortcut for each of this many agents.
 const SLOTS: usize = 4;
 
@@ -42,20 +41,22 @@ thread_local! {
 }
 
 #[derive(Debug)]
-pub(crate) struct Minter<S> {
-    /// Never used twice, as an address could be.
+pub(crate) struct Minter {
+    /// Tells this minter's shortcuts from those of others. An address could be used twice.
     serial: usize,
     fork_depth: u32,
-    pub(crate) generator: Arc<Generator<S>>,
+    pub(crate) generator: Arc<Generator>,
+    planner: Box<dyn Planner>,
     clock: Arc<dyn Clock>,
     takes_shortcuts: bool,
     max_backward_step: Duration,
 }
 
-impl<S: Safeguards> Minter<S> {
+impl Minter {
     /// With no `clock`, it reads the system's.
     pub(crate) fn new(
-        generator: Arc<Generator<S>>,
+        generator: Arc<Generator>,
+        planner: Box<dyn Planner>,
         clock: Option<Arc<dyn Clock>>,
         max_backward_step: Duration,
     ) -> Self {
@@ -64,6 +65,7 @@ impl<S: Safeguards> Minter<S> {
             serial: SERIAL.fetch_add(1, Relaxed),
             fork_depth: fork::watch(),
             generator,
+            planner,
             takes_shortcuts: clock.is_none() && stopwatch::is_supported(),
             clock: clock.unwrap_or_else(|| Arc::new(SystemClock)),
             max_backward_step,
@@ -108,14 +110,16 @@ impl<S: Safeguards> Minter<S> {
             return Err(MintError::Forked);
         }
         let current = self.generator.current.load();
-        let window = current.as_ref().ok_or_else(|| self.generator.absence(MintError::NoLease))?;
+        let window =
+            current.as_ref().ok_or_else(|| self.generator.unless_finished(MintError::NoLease))?;
         let mut reading = None;
-        let run = self.generator.claim(window, want, || match self.takes_shortcuts {
-            true => reading.insert(Reading::take()).now,
-            false => self.now(),
-        })?;
-        if let (Some(reading), Some(tick)) = (reading, window.space.tick_of(run.last())) {
-            self.keep_shortcut(window, tick, &reading);
+        let run =
+            self.generator.claim(&*self.planner, window, want, || match self.takes_shortcuts {
+                true => reading.insert(Reading::take()).now,
+                false => self.now(),
+            })?;
+        if let Some(reading) = reading {
+            self.keep_shortcut(window, window.space.tick_of_run(run), &reading);
         }
         Ok(read(window, run))
     }
@@ -139,7 +143,7 @@ impl<S: Safeguards> Minter<S> {
     }
 
     /// Like [`Minter::checked`], but waits out a used-up tick or a small backward step.
-    pub(crate) fn patiently<T>(
+    pub(crate) fn checked_with_wait<T>(
         &self,
         want: u64,
         mut read: impl FnMut(&Window, Run) -> T,
@@ -154,7 +158,7 @@ impl<S: Safeguards> Minter<S> {
                 Err(error) => error,
             };
             let delay = self.delay(error).ok_or(error)?;
-            let Some(window) = self.generator.current.load_full() else { continue };
+            let window = self.generator.current.load_full().expect("only a lease gives a delay");
             match blocked {
                 Some((cursor, give_up)) if cursor == window.load() => {
                     if started > Some(give_up) {
@@ -168,7 +172,7 @@ impl<S: Safeguards> Minter<S> {
                 }
             }
             std::thread::sleep(
-                delay.saturating_sub(Duration::from_millis(1)).clamp(NAP, LONGEST_NAP),
+                delay.saturating_sub(Duration::from_millis(1)).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
             );
         }
     }
@@ -188,14 +192,14 @@ impl<S: Safeguards> Minter<S> {
             return Some(MintError::Forked);
         }
         let Some(window) = self.generator.current.load_full() else {
-            return Some(self.generator.absence(MintError::NoLease));
+            return Some(self.generator.unless_finished(MintError::NoLease));
         };
         let seen = window.load();
-        // With no look at the clock: this also runs when the thread unwinds from a panic in it.
+        // Before the clock is read: this also runs while the thread unwinds from a clock's panic.
         if seen == Cursor::SEALED {
-            return Some(self.generator.absence(MintError::LeaseLost));
+            return Some(self.generator.unless_finished(MintError::LeaseLost));
         }
-        let error = self.generator.plan(&window, seen, self.now(), 1).err();
+        let error = self.planner.plan(&self.generator, &window, seen, self.now(), 1).err();
         error.filter(|error| self.delay(*error).is_none())
     }
 }

@@ -6,8 +6,8 @@ use flakelease_common::MonoTime;
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, call};
 use flakelease_common::protocol::{ErrorCode, Validity};
 
+use super::message::{Call, Reply, Request};
 use crate::error::Failure;
-use crate::keeper::{Call, Reply, Request};
 
 /// Long enough to hear a coordinator say that it has no quorum. The keeper asks elsewhere sooner.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
@@ -27,8 +27,8 @@ pub(crate) struct Client {
     /// Each endpoint's latest failure, since the last success at any.
     failures: Vec<Option<Failure>>,
     current: usize,
-    /// Whether `current` has yet to give a useful answer to its latest request.
-    in_doubt: bool,
+    /// Whether the next request moves on, because `current` has given no useful answer to its last.
+    try_next: bool,
     /// When the request was made that last settled the choice of endpoint.
     chosen_by: MonoTime,
 }
@@ -36,22 +36,23 @@ pub(crate) struct Client {
 impl Client {
     /// `endpoints` is not empty, and `pool` is fit for a path.
     pub(crate) fn new(http: HttpClient, endpoints: Vec<Endpoint>, pool: &str) -> Self {
+        assert!(!endpoints.is_empty(), "a client needs an endpoint");
         Self {
             http,
             leases_path: format!("/v1/pools/{pool}/leases"),
             failures: vec![None; endpoints.len()],
             endpoints,
             current: 0,
-            in_doubt: false,
+            try_next: false,
             chosen_by: MonoTime::default(),
         }
     }
 
     pub(crate) fn send(&mut self, request: Request) -> impl Future<Output = Exchange> + use<> {
-        if self.in_doubt {
+        if self.try_next {
             self.current = (self.current + 1) % self.endpoints.len();
         }
-        self.in_doubt = true;
+        self.try_next = true;
         let (endpoint, leases) = (self.current, &self.leases_path);
         let post = |path: &str| {
             self.http.request(Method::POST, &self.endpoints[endpoint], path, REQUEST_TIMEOUT)
@@ -81,18 +82,19 @@ impl Client {
             Reply::Failed(failure) => self.failures[*endpoint] = Some(failure.clone()),
             Reply::Lease(_) | Reply::Released => self.failures.fill(None),
         }
-        let useful = !matches!(reply, Reply::Failed(failure) if !is_cluster_verdict(failure));
+        let useful = !matches!(reply, Reply::Failed(failure) if !is_cluster_wide(failure));
         if useful && prompt && request.sent >= self.chosen_by {
-            (self.current, self.in_doubt, self.chosen_by) = (*endpoint, false, request.sent);
+            (self.current, self.try_next, self.chosen_by) = (*endpoint, false, request.sent);
         }
     }
 
-    /// The most telling cause of the failures since the last success. What a live node says
-    /// matters more than that another is down.
-    pub(crate) fn diagnosis(&self) -> Option<Failure> {
+    /// The failure to report, of those since the last success. A live node's refusal says more
+    /// than that another node is down.
+    pub(crate) fn likeliest_cause(&self) -> Option<Failure> {
         let failures = || self.failures.iter().flatten();
-        let verdict = self.failures[self.current].iter().find(|it| is_cluster_verdict(it));
-        let refusal = verdict.or_else(|| failures().find(|it| matches!(it, Failure::Refused(_))));
+        let cluster_wide = self.failures[self.current].iter().find(|it| is_cluster_wide(it));
+        let refusal =
+            cluster_wide.or_else(|| failures().find(|it| matches!(it, Failure::Refused(_))));
         refusal.cloned().or_else(|| {
             let causes = failures().map(Failure::to_string).collect::<Vec<_>>();
             (!causes.is_empty()).then(|| Failure::Unreachable(causes.join("; ")))
@@ -100,7 +102,7 @@ impl Client {
     }
 
     /// The cause to give when no request has ended yet.
-    pub(crate) fn silence(&self) -> Failure {
+    pub(crate) fn no_answer(&self) -> Failure {
         let endpoints = self.endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
         Failure::Unreachable(format!("no answer from {endpoints}; check that the cluster is up"))
     }
@@ -108,7 +110,7 @@ impl Client {
 
 /// Whether any other node would have said the same. A node that is cut off, or that has an older
 /// token file, speaks only for itself.
-fn is_cluster_verdict(failure: &Failure) -> bool {
+fn is_cluster_wide(failure: &Failure) -> bool {
     use ErrorCode::{ClockSkew, LeaseClosed, NotYet, PoolExhausted, WrongToken};
     matches!(failure, Failure::Refused(error)
         if matches!(error.code, ClockSkew | LeaseClosed | NotYet | PoolExhausted | WrongToken))

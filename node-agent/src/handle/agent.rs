@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use flakelease_common::safeguard::{Enforced, Safeguards};
 use flakelease_common::{Epoch, Id, WorkerId};
 use futures_timer::Delay;
 
-use crate::cursor::{Cursor, Run};
-use crate::driver::Thread;
-use crate::generator::Window;
-use crate::shared::Shared;
-use crate::{MintError, Stats, Status, StatusWatch, wait};
+use crate::lease::driver::Thread;
+use crate::mint::cursor::{Cursor, Run};
+use crate::mint::generator::Window;
+use crate::report::shared::Shared;
+use crate::{MintError, Stats, Status, StatusWatch, blocking};
 
 /// How long dropping the last handle blocks for. The release goes on in the background after it.
 const DROP_LIMIT: Duration = Duration::from_secs(1);
@@ -44,20 +43,18 @@ impl Fenced {
 ///
 /// Clones share the lease, and their IDs rise strictly, across threads and changes of lease.
 /// Dropping the last clone releases the lease, and blocks for up to a second to do so.
-///
-/// Write `Agent`: the type parameter is for the project's own tests, and is not a stable interface.
 #[derive(Clone, Debug)]
-pub struct Agent<S: Safeguards = Enforced>(Arc<Handle<S>>);
+pub struct Agent(Arc<Handle>);
 
 #[derive(Debug)]
-struct Handle<S: Safeguards> {
-    shared: Arc<Shared<S>>,
+struct Handle {
+    shared: Arc<Shared>,
     /// An agent made for a unit test has none.
     thread: Option<Thread>,
 }
 
-impl<S: Safeguards> Agent<S> {
-    pub(crate) fn new(shared: Arc<Shared<S>>, thread: Option<Thread>) -> Self {
+impl Agent {
+    pub(crate) fn new(shared: Arc<Shared>, thread: Option<Thread>) -> Self {
         Self(Arc::new(Handle { shared, thread }))
     }
 
@@ -82,6 +79,13 @@ impl<S: Safeguards> Agent<S> {
     }
 
     /// Like [`Agent::next_id`], with the ID's epoch and worker.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let minted = agent.next_fenced()?;
+    /// assert_eq!(Some(minted.epoch), agent.status().epoch);
+    /// # Ok::<(), flakelease_agent::MintError>(())
+    /// ```
     ///
     /// # Errors
     /// At once, while the agent is halted.
@@ -112,6 +116,18 @@ impl<S: Safeguards> Agent<S> {
 
     /// The next ID, with no wait at all.
     ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// use flakelease_agent::MintError;
+    ///
+    /// match agent.try_next_id() {
+    ///     Ok(id) => println!("{id}"),
+    ///     Err(MintError::TickUsedUp { retry_after, .. }) => println!("again in {retry_after:?}"),
+    ///     Err(other) => return Err(other),
+    /// }
+    /// # Ok::<(), flakelease_agent::MintError>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`Agent::next_id`], and for the delays that it would wait out.
     #[inline]
@@ -122,6 +138,14 @@ impl<S: Safeguards> Agent<S> {
 
     /// Fills the start of `ids` from the present tick, with no wait. It gives how many it wrote,
     /// which is at least one unless `ids` is empty, and the epoch that they were all minted under.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let mut ids = [flakelease_agent::Id::default(); 10_000];
+    /// let (count, epoch) = agent.try_fill(&mut ids)?;
+    /// assert!(count > 0 && ids[..count].is_sorted());
+    /// # Ok::<(), flakelease_agent::MintError>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Agent::try_next_id`].
@@ -166,16 +190,35 @@ impl<S: Safeguards> Agent<S> {
     }
 
     /// The agent's state now.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let status = agent.status();
+    /// assert!(status.is_ready() && status.workers.len() == 1);
+    /// ```
     pub fn status(&self) -> Status {
         self.0.shared.status()
     }
 
     /// Follows the changes from now on. Call this first and [`Agent::status`] second to miss none.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let mut watch = agent.watch();
+    /// agent.shutdown_blocking();
+    /// assert!(watch.changed_blocking().is_some_and(|status| !status.is_ready()));
+    /// ```
     pub fn watch(&self) -> StatusWatch {
         StatusWatch(self.0.shared.published.subscribe())
     }
 
     /// The agent's counters, which also give its Prometheus metrics.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// let page = agent.stats().to_prometheus();
+    /// assert!(page.contains("flakelease_agent_ready{pool=\"default\"} 1"));
+    /// ```
     pub fn stats(&self) -> Stats {
         let shared = &self.0.shared;
         shared.counters.snapshot(&shared.pool, shared.status())
@@ -183,13 +226,28 @@ impl<S: Safeguards> Agent<S> {
 
     /// Ends minting on every clone, then releases the lease, so that its workers can be granted
     /// again at once. If the cluster does not answer within 3 s, the lease is left to lapse.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// # let agent = flakelease_agent::testing::agent();
+    /// agent.shutdown().await;
+    /// assert_eq!(agent.next_id(), Err(flakelease_agent::MintError::ShutDown));
+    /// # }
+    /// ```
     pub async fn shutdown(&self) {
         self.0.shutdown().await;
     }
 
     /// Like [`Agent::shutdown`], but blocks the thread.
+    ///
+    /// ```
+    /// # let agent = flakelease_agent::testing::agent();
+    /// agent.shutdown_blocking();
+    /// assert_eq!(agent.next_id(), Err(flakelease_agent::MintError::ShutDown));
+    /// ```
     pub fn shutdown_blocking(&self) {
-        wait::block_on(self.shutdown());
+        blocking::block_on(self.shutdown());
     }
 
     #[inline]
@@ -206,7 +264,7 @@ impl<S: Safeguards> Agent<S> {
         want: u64,
         read: impl FnMut(&Window, Run) -> T,
     ) -> Result<T, MintError> {
-        self.0.shared.minter.patiently(want, read).map_err(|error| self.count(error))
+        self.0.shared.minter.checked_with_wait(want, read).map_err(|error| self.count(error))
     }
 
     #[inline]
@@ -238,7 +296,7 @@ fn write(window: &Window, run: Run, ids: &mut [Id]) -> (usize, Epoch) {
     (run.len as usize, window.epoch)
 }
 
-impl<S: Safeguards> Handle<S> {
+impl Handle {
     /// The caller's executor may have no timer, and a process-wide one does not survive a fork.
     async fn sleep(&self, span: Duration) {
         let Some(thread) = &self.thread else { return Delay::new(span).await };
@@ -261,9 +319,12 @@ impl<S: Safeguards> Handle<S> {
     }
 }
 
-impl<S: Safeguards> Drop for Handle<S> {
+impl Drop for Handle {
     fn drop(&mut self) {
         let has_lease = self.shared.minter.generator.current.load().is_some();
-        wait::block_at_most(if has_lease { DROP_LIMIT } else { Duration::ZERO }, self.shutdown());
+        blocking::block_at_most(
+            if has_lease { DROP_LIMIT } else { Duration::ZERO },
+            self.shutdown(),
+        );
     }
 }

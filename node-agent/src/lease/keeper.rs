@@ -10,12 +10,12 @@ use std::time::Duration;
 use flakelease_common::protocol::{Acquire, ErrorCode, Release, Renew};
 use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 use flakelease_common::{Epoch, Layout, Lease, MonoTime, Token, WallTime};
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 
+use super::message::{Call, Effect, Reply, Request, Terms};
+use super::schedule::Schedule;
 use crate::error::Failure;
-use crate::generator::Now;
-use crate::schedule::Schedule;
+use crate::mint::cursor::Space;
+use crate::mint::generator::Now;
 
 /// How long a release is tried for. It covers a change of leader; an unreleased lease just lapses.
 pub(crate) const RELEASE_LIMIT: Duration = Duration::from_secs(3);
@@ -24,71 +24,11 @@ const ASSUMED_TTL: Duration = Duration::from_secs(3);
 /// Each unusable lease costs the cluster two writes, and is unlikely to be the last.
 const UNUSABLE_PAUSE: Duration = Duration::from_secs(5);
 
-/// What to ask for. The cluster chooses what is left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Terms {
-    /// A label for people.
-    pub holder: Option<String>,
-    /// How many workers.
-    pub workers: Option<u32>,
-    /// How long each renewal lasts.
-    pub ttl: Option<Duration>,
-}
-
-/// A request to the cluster. Hand it back with its reply.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Request {
-    /// When it was made.
-    pub sent: MonoTime,
-    /// What it asks.
-    pub call: Call,
-}
-
-/// The route and the body of a [`Request`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Call {
-    /// Asks for a lease.
-    Acquire(Acquire),
-    /// Asks to extend the lease with this epoch.
-    Renew(Epoch, Renew),
-    /// Hands back the lease with this epoch.
-    Release(Epoch, Release),
-}
-
-/// What became of a [`Request`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Reply {
-    /// It was granted or renewed.
-    Lease(Lease),
-    /// It was released.
-    Released,
-    /// It was refused, or its fate is unknown.
-    Failed(Failure),
-}
-
-/// What the generator must do.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Effect {
-    Install {
-        lease: Lease,
-        deadline: MonoTime,
-    },
-    Extend {
-        not_after: WallTime,
-        deadline: MonoTime,
-    },
-    Lose,
-    /// A lease was granted, and is being handed back for this reason.
-    Reject(String),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Phase {
-    /// A retry may be answered with the first attempt's lease, so its deadline counts from then.
-    Acquiring {
-        token: Token,
-        first_sent: Option<MonoTime>,
-    },
+    /// The first attempt draws the token. A retry may be answered with that attempt's lease, so
+    /// the deadline counts from then.
+    Acquiring(Option<(Token, MonoTime)>),
     Holding {
         token: Token,
         epoch: Epoch,
@@ -111,9 +51,6 @@ enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Keeper<S = Enforced> {
     terms: Terms,
-    /// Every token is derived from this. It is a `Token` so that `Debug` hides it.
-    secret: Token,
-    tokens_drawn: u64,
     /// The first lease's. IDs of another layout could collide with those already minted.
     layout: Option<Layout>,
     ttl: Duration,
@@ -124,28 +61,23 @@ pub(crate) struct Keeper<S = Enforced> {
 }
 
 impl<S: Safeguards> Keeper<S> {
-    /// `seed` must be random, and this keeper's alone.
-    pub(crate) fn new(terms: Terms, seed: u128, safeguards: S) -> Self {
-        let secret = Token::from_bits(seed);
-        let mut keeper = Self {
+    /// `seed` spreads the timing of requests.
+    pub(crate) fn new(terms: Terms, seed: u64, safeguards: S) -> Self {
+        Self {
             ttl: terms.ttl.unwrap_or(ASSUMED_TTL),
             terms,
-            secret,
-            tokens_drawn: 0,
             layout: None,
-            phase: Phase::Stopped,
+            phase: Phase::Acquiring(None),
             stopping: false,
-            schedule: Schedule::new(derive(secret, 0) as u64),
+            schedule: Schedule::new(seed),
             safeguards,
-        };
-        keeper.start_over(MonoTime::default());
-        keeper
+        }
     }
 
     /// When a request is next due; `None` once stopped.
     pub(crate) fn wake_at(&self) -> Option<MonoTime> {
         match self.phase {
-            Phase::Acquiring { .. } | Phase::Holding { .. } => Some(self.schedule.due()),
+            Phase::Acquiring(_) | Phase::Holding { .. } => Some(self.schedule.due()),
             Phase::Abandoning { until, .. } => Some(until),
             Phase::Releasing { until, .. } => Some(until.min(self.schedule.due())),
             Phase::Stopped => None,
@@ -165,17 +97,26 @@ impl<S: Safeguards> Keeper<S> {
     pub(crate) fn is_due(&self, now: Now) -> bool {
         // A wall clock that steps forward reaches the ceiling before the timer expects it to.
         let ceiling_is_near = matches!(self.phase, Phase::Holding { not_after, .. }
-            if not_after.since(now.wall) < self.ttl / 3 && self.schedule.is_rested(now.mono, self.ttl));
+            if not_after.since(now.wall) < self.ttl / 3 && self.schedule.is_idle(now.mono, self.ttl));
         ceiling_is_near || self.wake_at().is_some_and(|at| now.mono >= at)
     }
 
-    /// The next request. Making one early is harmless.
-    pub(crate) fn send(&mut self, now: Now) -> (Option<Request>, Option<Effect>) {
-        let mut effect = None;
+    /// The next request. Making one early is harmless. If it needs a new token and `draw` gives
+    /// none, there is no request, and the keeper tries again after a pause.
+    pub(crate) fn send(
+        &mut self,
+        now: Now,
+        draw: impl FnOnce() -> Option<Token>,
+    ) -> Option<Request> {
         let call = match &mut self.phase {
-            Phase::Acquiring { token, first_sent } => {
-                first_sent.get_or_insert(now.mono);
-                let mut acquire = Acquire::new(*token, now.wall);
+            Phase::Acquiring(first) => {
+                *first = first.or_else(|| Some((draw()?, now.mono)));
+                let Some((token, _)) = *first else {
+                    self.schedule.sent(now.mono, self.ttl);
+                    self.schedule.failed(now.mono, self.ttl, None);
+                    return None;
+                };
+                let mut acquire = Acquire::new(token, now.wall);
                 acquire.holder.clone_from(&self.terms.holder);
                 acquire.workers = self.terms.workers;
                 acquire.ttl_ms =
@@ -183,25 +124,21 @@ impl<S: Safeguards> Keeper<S> {
                 Call::Acquire(acquire)
             }
             Phase::Holding { token, epoch, .. } => {
-                if !self.safeguards.keeps(Safeguard::ExtendOnAck) {
-                    let (not_after, deadline) = (now.wall + self.ttl, now.mono + self.ttl);
-                    effect = Some(Effect::Extend { not_after, deadline });
-                }
                 Call::Renew(*epoch, Renew::new(*token, now.wall))
             }
             Phase::Abandoning { until, .. } | Phase::Releasing { until, .. }
                 if now.mono >= *until =>
             {
                 self.start_over(now.mono + UNUSABLE_PAUSE);
-                return (None, None);
+                return None;
             }
             Phase::Releasing { token, epoch, last_used, .. } => {
                 Call::Release(*epoch, Release::new(*token, *last_used))
             }
-            Phase::Abandoning { .. } | Phase::Stopped => return (None, None),
+            Phase::Abandoning { .. } | Phase::Stopped => return None,
         };
         self.schedule.sent(now.mono, self.ttl);
-        (Some(Request { sent: now.mono, call }), effect)
+        Some(Request { sent: now.mono, call })
     }
 
     pub(crate) fn on_reply(
@@ -214,7 +151,8 @@ impl<S: Safeguards> Keeper<S> {
             return None;
         }
         match (self.phase, &request.call, reply) {
-            (Phase::Acquiring { token, first_sent }, Call::Acquire(_), Reply::Lease(lease)) => {
+            (Phase::Acquiring(first), Call::Acquire(acquire), Reply::Lease(lease)) => {
+                let (token, sent) = first.unwrap_or((acquire.token, request.sent));
                 if let Err(reason) = self.check(lease) {
                     self.release(now, token, lease.epoch, None);
                     return Some(Effect::Reject(reason));
@@ -222,7 +160,6 @@ impl<S: Safeguards> Keeper<S> {
                 let Lease { epoch, not_after, .. } = *lease;
                 self.phase = Phase::Holding { token, epoch, not_after };
                 (self.layout, self.ttl) = (Some(lease.layout), lease.ttl());
-                let sent = first_sent.unwrap_or(request.sent);
                 self.schedule.succeeded(now.mono, request.sent, sent, self.ttl);
                 let deadline = sent + self.ttl;
                 return Some(Effect::Install { lease: lease.clone(), deadline });
@@ -250,9 +187,9 @@ impl<S: Safeguards> Keeper<S> {
                 let mut retry_after = None;
                 if let Failure::Refused(error) = failure {
                     retry_after = error.retry_after_ms.map(Duration::from_millis);
-                    let acquiring = matches!(phase, Phase::Acquiring { .. });
+                    let acquiring = matches!(phase, Phase::Acquiring(_));
                     if acquiring && error.code == ErrorCode::LeaseClosed {
-                        self.phase = self.new_acquisition();
+                        self.phase = Phase::Acquiring(None);
                     }
                 }
                 self.schedule.failed(now.mono, self.ttl, retry_after);
@@ -267,11 +204,13 @@ impl<S: Safeguards> Keeper<S> {
         self.stopping = true;
         match self.phase {
             Phase::Holding { token, epoch, .. } => self.release(now, token, epoch, last_used),
-            Phase::Acquiring { token, .. } if self.schedule.is_awaiting() => {
-                self.phase =
-                    Phase::Abandoning { token, until: now.mono + self.schedule.patience(self.ttl) };
+            Phase::Acquiring(Some((token, _))) if self.schedule.is_awaiting() => {
+                self.phase = Phase::Abandoning {
+                    token,
+                    until: now.mono + self.schedule.reply_wait(self.ttl),
+                };
             }
-            Phase::Acquiring { .. } => self.phase = Phase::Stopped,
+            Phase::Acquiring(_) => self.phase = Phase::Stopped,
             Phase::Abandoning { .. } | Phase::Releasing { .. } | Phase::Stopped => {}
         }
     }
@@ -286,7 +225,7 @@ impl<S: Safeguards> Keeper<S> {
     fn is_current(&self, call: &Call, reply: &Reply) -> bool {
         match (self.phase, call) {
             (
-                Phase::Acquiring { token, .. } | Phase::Abandoning { token, .. },
+                Phase::Acquiring(Some((token, _))) | Phase::Abandoning { token, .. },
                 Call::Acquire(a),
             ) => a.token == token,
             (Phase::Holding { token, epoch, .. }, Call::Renew(asked, renew)) => {
@@ -309,8 +248,7 @@ impl<S: Safeguards> Keeper<S> {
                  collide; restart this service if the change is meant"
             ));
         }
-        let fit = workers.last().is_some_and(|last| *last <= layout.max_worker());
-        if !fit || !workers.is_sorted_by(|a, b| a < b) {
+        if !Space::fits(*layout, workers) {
             return Err("its workers are missing, out of order or outside its layout".into());
         }
         if lease.ttl_ms == 0 || lease.not_after < lease.not_before {
@@ -321,17 +259,8 @@ impl<S: Safeguards> Keeper<S> {
 
     /// Moves on from a lease: to a new acquisition at `due`, or to the end.
     fn start_over(&mut self, due: MonoTime) {
-        self.phase = if self.stopping { Phase::Stopped } else { self.new_acquisition() };
+        self.phase = if self.stopping { Phase::Stopped } else { Phase::Acquiring(None) };
         self.schedule.restart(due);
-    }
-
-    fn new_acquisition(&mut self) -> Phase {
-        let mut bits = 0;
-        if self.safeguards.keeps(Safeguard::FreshToken) {
-            self.tokens_drawn += 1;
-            bits = derive(self.secret, self.tokens_drawn);
-        }
-        Phase::Acquiring { token: Token::from_bits(bits), first_sent: None }
     }
 
     fn release(&mut self, now: Now, token: Token, epoch: Epoch, last_used: Option<WallTime>) {
@@ -345,12 +274,4 @@ fn says_closed(reply: &Reply) -> bool {
     use ErrorCode::{LeaseClosed, UnknownPool, WrongToken};
     matches!(reply, Reply::Failed(Failure::Refused(error))
         if matches!(error.code, LeaseClosed | WrongToken | UnknownPool))
-}
-
-/// The `index`th value of a secret stream. One value tells nothing of another.
-fn derive(secret: Token, index: u64) -> u128 {
-    let mut key = [0; 32];
-    key[..16].copy_from_slice(&secret.to_bytes());
-    key[16..24].copy_from_slice(&index.to_le_bytes());
-    StdRng::from_seed(key).random()
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flakelease_common::{Clock, SystemClock, WallTime};
 
-use crate::generator::Now;
+use super::generator::Now;
 
 const LONGEST: Duration = Duration::from_micros(50);
 /// Over a shorter time, the cost of the readings themselves would swamp the rate.

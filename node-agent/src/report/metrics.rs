@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::{MintError, Status};
 
-/// The causes that count as a halt. Not having started yet, or having been stopped, is none.
+/// The causes that count as a halt. `no_lease` and `shut_down` do not.
 const CAUSES: [&str; 6] =
     ["lease_lost", "lease_expired", "clock_behind", "tick_used_up", "layout_exhausted", "forked"];
 

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use flakelease_common::safeguard::Safeguards;
 use tokio::sync::{Notify, watch};
 
-use crate::cursor::Cursor;
-use crate::metrics::Counters;
-use crate::minter::Minter;
+use super::metrics::Counters;
+use crate::mint::cursor::Cursor;
+use crate::mint::minter::Minter;
 use crate::{Failure, MintError, Status};
 
 #[derive(Debug)]
-pub(crate) struct Shared<S> {
-    pub(crate) minter: Minter<S>,
+pub(crate) struct Shared {
+    pub(crate) minter: Minter,
     pub(crate) pool: String,
     pub(crate) counters: Counters,
     pub(crate) last_failure: ArcSwapOption<Failure>,
@@ -22,8 +21,8 @@ pub(crate) struct Shared<S> {
     pub(crate) stop: Notify,
 }
 
-impl<S: Safeguards> Shared<S> {
-    pub(crate) fn new(minter: Minter<S>, pool: String) -> Self {
+impl Shared {
+    pub(crate) fn new(minter: Minter, pool: String) -> Self {
         let status = Status::without_lease(Some(MintError::NoLease), None);
         Self {
             minter,
@@ -54,13 +53,13 @@ impl<S: Safeguards> Shared<S> {
     pub(crate) fn publish(&self) -> Arc<Status> {
         let status = Arc::new(self.status());
         let before = Arc::clone(&self.published.borrow());
-        // A lease that was long in coming needs a renewal before its first use: no new halt.
+        // A grant that came late needs a renewal before its first use. That is not a new halt.
         let had_none = matches!(before.halt, Some(MintError::NoLease | MintError::LeaseLost));
         if had_none && status.halt == Some(MintError::LeaseExpired) {
             return status;
         }
         self.counters.observe(status.halt);
-        if before.gist() == status.gist() {
+        if before.change_key() == status.change_key() {
             return status;
         }
         let pool = &self.pool;

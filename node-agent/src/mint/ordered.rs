@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use ulid::Ulid;
 use uuid::Uuid;
 
-use crate::{fork, stopwatch};
+use super::{fork, stopwatch};
 
 const TIME_BITS: u32 = 48;
 /// RFC 9562's longest counter. The 32 bits below it are drawn anew for each UUID.

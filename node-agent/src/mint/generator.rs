@@ -2,7 +2,8 @@
 //!
 //! Why an ID cannot repeat:
 //! - No other lease covers these workers in these ticks, and every mint checks its tick against
-//!   the floor and the acknowledged ceiling. It does so itself: the keeper may be starved.
+//!   the floor and the acknowledged ceiling. It does so itself, since the keeper's thread may
+//!   not get to run.
 //! - Within a lease, each mint moves one cursor strictly upwards, by compare-and-swap.
 //! - Sealing swaps that cursor for a value that no mint accepts. A thread that was paused
 //!   half-way fails its swap, so the tick that sealing found is the last for good.
@@ -10,16 +11,17 @@
 //!
 //! Any thread may mint. Only one at a time may install, extend and seal.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
+use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Clock, Epoch, Lease, MonoTime, Tick, WallTime};
 
-use crate::cursor::{Cursor, Run, Space, scatter};
+use super::cursor::{Cursor, Run, Space, scatter};
+use super::sync::{ArcSwapOption, AtomicU64};
 use crate::error::MintError;
-use crate::sync::{ArcSwapOption, AtomicU64};
 
 /// A reading of both clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,12 +42,12 @@ impl Now {
 /// Keeps the cursor, which every mint writes, off the cache lines that every mint reads.
 #[derive(Debug)]
 #[repr(align(128))]
-struct Alone(AtomicU64);
+struct CacheAligned(AtomicU64);
 
 /// One lease, as the minting threads see it.
 #[derive(Debug)]
 pub(crate) struct Window {
-    cursor: Alone,
+    cursor: CacheAligned,
     pub(crate) epoch: Epoch,
     pub(crate) space: Space,
     floor: Tick,
@@ -131,22 +133,21 @@ impl Window {
     pub(crate) fn duplicate(&self) -> Self {
         let [cursor, ceiling, deadline, sealed_at] = self.words().map(AtomicU64::new);
         let space = self.space.clone();
-        Self { cursor: Alone(cursor), space, ceiling, deadline, sealed_at, ..*self }
+        Self { cursor: CacheAligned(cursor), space, ceiling, deadline, sealed_at, ..*self }
     }
 }
 
 /// One agent's leases, one after another.
 #[derive(Debug)]
-pub(crate) struct Generator<S = Enforced> {
+pub(crate) struct Generator {
     pub(crate) current: ArcSwapOption<Window>,
     /// 1 once no lease will follow.
     finished: AtomicU64,
-    pub(crate) safeguards: S,
 }
 
-impl<S: Safeguards> Generator<S> {
-    pub(crate) fn new(safeguards: S) -> Self {
-        Self { current: ArcSwapOption::empty(), finished: AtomicU64::new(0), safeguards }
+impl Generator {
+    pub(crate) fn new() -> Self {
+        Self { current: ArcSwapOption::empty(), finished: AtomicU64::new(0) }
     }
 
     /// Mints up to `want` IDs of one tick.
@@ -155,6 +156,7 @@ impl<S: Safeguards> Generator<S> {
     /// merely been overtaken would conclude that the clock had stepped back.
     pub(crate) fn claim(
         &self,
+        rules: &(impl Planner + ?Sized),
         window: &Window,
         want: u64,
         mut read_clock: impl FnMut() -> Now,
@@ -162,31 +164,101 @@ impl<S: Safeguards> Generator<S> {
         loop {
             let seen = window.load();
             let now = read_clock();
-            let run = self.plan(window, seen, now, want)?;
+            let run = rules.plan(self, window, seen, now, want)?;
             if window.commit(seen, run).is_ok() {
                 return Ok(run);
             }
             // Reading the clock again would give the other thread time to win again.
-            let tick = window.space.tick_of(run.last());
-            if let Some(run) = tick.and_then(|tick| window.claim_within(tick, want)) {
+            if let Some(run) = window.claim_within(window.space.tick_of_run(run), want) {
                 return Ok(run);
             }
         }
     }
 
+    /// Gives `error`, or `ShutDown` if no lease will follow.
+    pub(crate) fn unless_finished(&self, error: MintError) -> MintError {
+        if self.finished.load(Acquire) == 0 { error } else { MintError::ShutDown }
+    }
+
+    /// Replaces the lease. The keeper has checked its workers and its layout.
+    pub(crate) fn install(&self, rules: impl Safeguards, lease: &Lease, deadline: MonoTime) {
+        let mut above = Tick::default();
+        if let Some(old) = self.current.load_full() {
+            if rules.keeps(Safeguard::SealOnLoss) {
+                old.seal();
+            }
+            if rules.keeps(Safeguard::NextLeaseAboveLast) {
+                above = old.last_tick().map_or(old.above, Tick::next);
+            }
+        }
+        self.current.store(Some(Arc::new(Window {
+            cursor: CacheAligned(AtomicU64::new(Cursor::UNUSED.0)),
+            epoch: lease.epoch,
+            space: Space::new(lease.layout, &lease.workers),
+            // Both edges are rounded inwards: a tick that is only partly ours is not ours.
+            floor: lease.layout.round_up(lease.not_before),
+            ceiling: AtomicU64::new(lease.layout.round_down(lease.not_after).get()),
+            above,
+            deadline: AtomicU64::new(deadline.nanos()),
+            sealed_at: AtomicU64::new(Cursor::UNUSED.0),
+        })));
+    }
+
+    /// Raises the present lease's limits.
+    pub(crate) fn extend(&self, not_after: WallTime, deadline: MonoTime) {
+        let window = self.current.load_full().expect("only an installed lease is extended");
+        window.ceiling.fetch_max(window.space.layout.round_down(not_after).get(), AcqRel);
+        window.deadline.fetch_max(deadline.nanos(), AcqRel);
+    }
+
+    /// Ends minting under the present lease, for good.
+    pub(crate) fn seal(&self) {
+        if let Some(window) = self.current.load_full() {
+            window.seal();
+        }
+    }
+
+    /// Seals, with no lease to follow.
+    pub(crate) fn finish(&self) {
+        self.finished.store(1, Release);
+        self.seal();
+    }
+
+    /// The time in the last ID of the present lease. Final only once that is sealed.
+    pub(crate) fn last_used(&self) -> Option<WallTime> {
+        let window = self.current.load_full()?;
+        window.last_tick().map(|tick| window.space.layout.time_of(tick))
+    }
+}
+
+/// The checks that each mint must pass. It is a trait so that an `Agent` can hold them with no type
+/// parameter. The product instantiates it only for `Enforced`.
+pub(crate) trait Planner: Debug + Send + Sync {
     /// What may be minted after `seen` at `now`. Changes nothing.
-    pub(crate) fn plan(
+    fn plan(
         &self,
+        generator: &Generator,
+        window: &Window,
+        seen: Cursor,
+        now: Now,
+        want: u64,
+    ) -> Result<Run, MintError>;
+}
+
+impl<S: Safeguards> Planner for S {
+    fn plan(
+        &self,
+        generator: &Generator,
         window: &Window,
         seen: Cursor,
         now: Now,
         want: u64,
     ) -> Result<Run, MintError> {
-        let keeps = |rule| self.safeguards.keeps(rule);
+        let keeps = |rule| self.keeps(rule);
         let Window { space, .. } = window;
         let layout = &space.layout;
         if seen == Cursor::SEALED {
-            return Err(self.absence(MintError::LeaseLost));
+            return Err(generator.unless_finished(MintError::LeaseLost));
         }
         if keeps(Safeguard::MintDeadline) && now.mono >= window.deadline() {
             return Err(MintError::LeaseExpired);
@@ -223,61 +295,5 @@ impl<S: Safeguards> Generator<S> {
         }
         let random = scatter(tick.get() ^ window.epoch.get().rotate_right(20));
         Ok(space.start_tick(seen, tick, want, random))
-    }
-
-    /// Why there is no open lease: `otherwise`, unless the agent has finished.
-    pub(crate) fn absence(&self, otherwise: MintError) -> MintError {
-        if self.finished.load(Acquire) == 0 { otherwise } else { MintError::ShutDown }
-    }
-
-    /// Replaces the lease. The keeper has checked its workers and its layout.
-    pub(crate) fn install(&self, lease: &Lease, deadline: MonoTime) {
-        let mut above = Tick::default();
-        if let Some(old) = self.current.load_full() {
-            if self.safeguards.keeps(Safeguard::SealOnLoss) {
-                old.seal();
-            }
-            if self.safeguards.keeps(Safeguard::NextLeaseAboveLast) {
-                above = old.last_tick().map_or(old.above, Tick::next);
-            }
-        }
-        self.current.store(Some(Arc::new(Window {
-            cursor: Alone(AtomicU64::new(Cursor::UNUSED.0)),
-            epoch: lease.epoch,
-            space: Space::new(lease.layout, &lease.workers),
-            // Both edges are rounded inwards: a tick that is only partly ours is not ours.
-            floor: lease.layout.round_up(lease.not_before),
-            ceiling: AtomicU64::new(lease.layout.round_down(lease.not_after).get()),
-            above,
-            deadline: AtomicU64::new(deadline.nanos()),
-            sealed_at: AtomicU64::new(Cursor::UNUSED.0),
-        })));
-    }
-
-    /// Raises the present lease's limits.
-    pub(crate) fn extend(&self, not_after: WallTime, deadline: MonoTime) {
-        if let Some(window) = self.current.load_full() {
-            window.ceiling.fetch_max(window.space.layout.round_down(not_after).get(), AcqRel);
-            window.deadline.fetch_max(deadline.nanos(), AcqRel);
-        }
-    }
-
-    /// Ends minting under the present lease, for good.
-    pub(crate) fn seal(&self) {
-        if let Some(window) = self.current.load_full() {
-            window.seal();
-        }
-    }
-
-    /// Seals, with no lease to follow.
-    pub(crate) fn finish(&self) {
-        self.finished.store(1, Release);
-        self.seal();
-    }
-
-    /// The time in the last ID of the present lease. Final only once that is sealed.
-    pub(crate) fn last_used(&self) -> Option<WallTime> {
-        let window = self.current.load_full()?;
-        window.last_tick().map(|tick| window.space.layout.time_of(tick))
     }
 }

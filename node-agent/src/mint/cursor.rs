@@ -47,6 +47,7 @@ pub(crate) struct Space {
 
 impl Space {
     pub(crate) fn new(layout: Layout, workers: &[WorkerId]) -> Self {
+        assert!(Self::fits(layout, workers), "workers {workers:?} do not fit the layout {layout}");
         Self {
             layout,
             workers: workers.into(),
@@ -55,6 +56,17 @@ impl Space {
             per_tick: (workers.len() as u64) << layout.sequence_bits(),
             worker_is_lowest: layout.sequence_shift() != 0,
         }
+    }
+
+    /// Whether there are any `workers`, in rising order and all within `layout`.
+    pub(crate) fn fits(layout: Layout, workers: &[WorkerId]) -> bool {
+        workers.last().is_some_and(|last| *last <= layout.max_worker())
+            && workers.is_sorted_by(|a, b| a < b)
+    }
+
+    /// The tick that `run` lies in.
+    pub(crate) fn tick_of_run(&self, run: Run) -> Tick {
+        self.tick_of(run.last()).expect("a run holds real positions")
     }
 
     /// The tick of the last ID, if `cursor` holds one.

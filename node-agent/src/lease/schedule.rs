@@ -1,19 +1,19 @@
-//! When the keeper's next request is due. Pure, and no promise rests on it: a request may be made
+//! When the keeper's next request is due. Pure. No guarantee rests on it, since a request is safe
 //! at any time.
 
 use std::time::Duration;
 
 use flakelease_common::MonoTime;
 
-use crate::cursor::scatter;
+use crate::mint::cursor::scatter;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 /// The longest backoff is a tenth of the TTL, held between these.
 const BACKOFF_CAPS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 /// The first wait for an answer is a tenth of the TTL, held between these.
-const FIRST_PATIENCE: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
-const MAX_PATIENCE: Duration = Duration::from_secs(2);
-/// So many requests in a row may meet nodes that hang. More point to an overloaded cluster.
+const FIRST_REPLY_WAIT: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+const MAX_REPLY_WAIT: Duration = Duration::from_secs(2);
+/// After this many unanswered requests in a row, assume an overloaded cluster and not hung nodes.
 const HUNG_NODES: u8 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -48,14 +48,14 @@ impl Schedule {
         self.unanswered > 0
     }
 
-    /// Whether that is the one made at `sent`. An older one's failure says nothing of it.
+    /// Whether the request made at `sent` is the latest, and is still under way.
     pub(crate) fn awaits(&self, sent: MonoTime) -> bool {
         self.is_awaiting() && sent == self.last_sent
     }
 
-    /// Whether all is well, and the last request was a while ago.
-    pub(crate) fn is_rested(&self, now: MonoTime, ttl: Duration) -> bool {
-        self.attempts == 0 && now.since(self.last_sent) >= self.patience(ttl)
+    /// Whether the last request succeeded, and was made a while ago.
+    pub(crate) fn is_idle(&self, now: MonoTime, ttl: Duration) -> bool {
+        self.attempts == 0 && now.since(self.last_sent) >= self.reply_wait(ttl)
     }
 
     /// Begins a new kind of request.
@@ -73,14 +73,14 @@ impl Schedule {
         self.last_sent = now;
         self.attempts = self.attempts.saturating_add(1);
         self.unanswered = self.unanswered.saturating_add(1);
-        self.due = now + self.patience(ttl) + self.backoff(now, ttl);
+        self.due = now + self.reply_wait(ttl) + self.backoff(now, ttl);
     }
 
     pub(crate) fn failed(&mut self, now: MonoTime, ttl: Duration, retry_after: Option<Duration>) {
         // A release can free a worker sooner than the cluster foresees, so a long retry time does
         // not stop the agent from asking.
-        let foreseen = retry_after.map_or(Duration::MAX, |time| time.max(FIRST_BACKOFF));
-        self.due = now + self.backoff(now, ttl).min(foreseen);
+        let asked_for = retry_after.map_or(Duration::MAX, |time| time.max(FIRST_BACKOFF));
+        self.due = now + self.backoff(now, ttl).min(asked_for);
         self.unanswered = 0;
     }
 
@@ -108,10 +108,10 @@ impl Schedule {
 
     /// How long to wait for an answer before asking again. At first it is short, so that several
     /// nodes that hang fit in the two thirds of the TTL that are left.
-    pub(crate) fn patience(&self, ttl: Duration) -> Duration {
-        let first = (ttl / 10).clamp(FIRST_PATIENCE[0], FIRST_PATIENCE[1]);
+    pub(crate) fn reply_wait(&self, ttl: Duration) -> Duration {
+        let first = (ttl / 10).clamp(FIRST_REPLY_WAIT[0], FIRST_REPLY_WAIT[1]);
         let doubled = first * (1 << self.unanswered.saturating_sub(HUNG_NODES).min(8));
-        doubled.max(self.round_trip.saturating_mul(2)).min(MAX_PATIENCE)
+        doubled.max(self.round_trip.saturating_mul(2)).min(MAX_REPLY_WAIT)
     }
 
     fn backoff(&self, now: MonoTime, ttl: Duration) -> Duration {

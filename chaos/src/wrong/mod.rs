@@ -1,0 +1,3 @@
+//! Wrong implementations, for the sabotages that take more than leaving a step out.
+
+pub(crate) mod agent;

@@ -1,0 +1,22 @@
+//! Gets a lease from the cluster, renews it, and hands it back.
+//!
+//! | module | job |
+//! |---|---|
+//! | `message` | requests, replies, and their effects on minting |
+//! | `keeper` | decides what to ask, and what an answer means; the place to start reading |
+//! | `schedule` | decides when to ask |
+//! | `holder` | applies the keeper's decisions to the generator |
+//! | `client` | sends a request over HTTP, and chooses its endpoint |
+//! | `driver` | the agent's thread, which gives the others time, tokens and a network |
+//!
+//! Only `client` and `driver` do I/O or read a clock. The simulator runs the rest unchanged.
+
+pub(crate) mod client;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
+pub(crate) mod driver;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
+pub(crate) mod holder;
+mod keeper;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
+pub(crate) mod message;
+mod schedule;

@@ -1,0 +1,20 @@
+//! Makes IDs. Nothing here does I/O, or knows where a lease comes from.
+//!
+//! | module | job |
+//! |---|---|
+//! | `cursor` | the arithmetic of one lease's IDs; pure |
+//! | `generator` | checks each ID against the lease's window; pure, and the place to start reading |
+//! | `sync` | the generator's atomics, which the loom tests replace |
+//! | `minter` | gives the generator a clock, waits out short delays, and holds the fast path |
+//! | `stopwatch` | tells that a reading of the clock is still good |
+//! | `fork` | notices that this process is a forked child |
+//! | `ordered` | UUIDv7 and ULID, which need no lease |
+
+pub(crate) mod cursor;
+mod fork;
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
+pub(crate) mod generator;
+pub(crate) mod minter;
+pub(crate) mod ordered;
+mod stopwatch;
+mod sync;
