@@ -92,6 +92,8 @@ impl Schedule {
         from: MonoTime,
         ttl: Duration,
     ) {
+        // A retry that was overtaken must not start a second series of renewals beside the first.
+        let overtaken = sent < self.measured + self.round_trip;
         if sent >= self.measured {
             (self.round_trip, self.measured) = (now.since(sent), sent);
         }
@@ -99,11 +101,11 @@ impl Schedule {
         if self.attempts == 0 {
             // A late answer must not undo what a newer one has earned.
             self.due = self.due.max(renew_at);
-        } else if sent == self.last_sent || renew_at > now || !self.is_awaiting() {
+        } else if sent == self.last_sent || (renew_at > now && !overtaken) || !self.is_awaiting() {
             (self.due, self.attempts, self.unanswered) = (renew_at, 0, 0);
         }
-        // Otherwise a renewal is due already, and one is under way. Following each late answer
-        // with another request would keep a slow cluster slow.
+        // Otherwise the next renewal is under way. Following each late answer with another request
+        // would keep a slow cluster slow.
     }
 
     /// How long to wait for an answer before asking again. At first it is short, so that several

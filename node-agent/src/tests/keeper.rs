@@ -123,8 +123,11 @@ fn a_cluster_that_is_slow_or_silent_is_not_flooded() {
     let mut short = lease(1, 0);
     short.ttl_ms = 500;
     // In 30 s, a healthy cluster gets 200 renewals of this lease.
-    for (latency_ms, most) in [(120, 210), (400, 85), (1500, 35), (5000, 25), (60_000, 25)] {
-        let (mut agent, mut under_way, mut sent) = (holding(short.clone()), VecDeque::new(), 0);
+    let limits = [(120, 210), (400, 85), (1500, 35), (5000, 25), (60_000, 25)];
+    for (seed, (latency_ms, most)) in (0..10).flat_map(|seed| limits.map(|limit| (seed, limit))) {
+        let mut agent = SimAgent::new(Terms::default(), seed, Enforced);
+        exchange(&mut agent, at(0), Reply::Lease(short.clone()));
+        let (mut under_way, mut sent) = (VecDeque::new(), 0);
         for ms in (0..30_000).step_by(5) {
             while let Some((asked, request)) =
                 under_way.pop_front_if(|it: &mut (u64, _)| it.0 + latency_ms <= ms)
