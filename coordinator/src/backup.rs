@@ -7,9 +7,9 @@ use flakelease_common::SystemClock;
 
 use crate::admin::AdminError;
 use crate::api::BackupInfo;
-use crate::storage::codec::{self, FORMAT_VERSION};
-use crate::storage::folder;
-use crate::storage::records::Backup;
+use crate::format;
+use crate::records::Backup;
+use crate::storage::files;
 
 /// Checks a backup file from end to end, with no cluster, and says what it holds.
 ///
@@ -31,16 +31,16 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<BackupInfo, AdminError>
         if fs::metadata(path).is_ok_and(|target| !target.is_file()) {
             return Err(io::Error::other("it exists, and is not a plain file"));
         }
-        folder::replace(path, bytes, &SystemClock).map(|()| info)
+        files::replace(path, bytes, &SystemClock).map(|()| info)
     };
     write().map_err(|error| AdminError::Backup(format!("cannot save {}: {error}", path.display())))
 }
 
 pub(crate) fn describe(bytes: &[u8]) -> io::Result<BackupInfo> {
-    let Backup { taken_at, table } = codec::decode(bytes)?;
+    let Backup { taken_at, table } = format::decode(bytes)?;
     let limits = table.limits().map_err(|_| io::Error::other("the backup holds no cluster"))?;
     Ok(BackupInfo {
-        format_version: FORMAT_VERSION,
+        format_version: format::of(bytes).number(),
         bytes: bytes.len() as u64,
         taken_at,
         epoch: table.epoch(),

@@ -3,10 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Clock, SystemClock};
-
-use crate::table::{Command, Outcome, Table};
 
 /// A node's clock and disk. The product has one implementation; a test rig supplies others.
 pub trait Host: Clock {
@@ -16,15 +13,6 @@ pub trait Host: Clock {
     /// If the disk fails, which stops the node.
     fn sync(&self, file: &File) -> io::Result<()> {
         file.sync_data()
-    }
-
-    /// Applies a command of the log entry at `index`. An entry may hold several.
-    ///
-    /// # Errors
-    /// The table's refusal.
-    fn apply(&self, index: u64, table: &mut Table, command: &Command) -> Outcome {
-        let _ = index;
-        table.apply(Enforced, command)
     }
 }
 

@@ -14,15 +14,19 @@ pub mod api;
 mod backup;
 mod cluster_time;
 mod config;
+mod digest;
 mod error;
+mod format;
 mod host;
 mod http;
 mod limits;
 mod lock;
+mod message;
 mod metrics;
 mod node;
 mod ports;
 mod raft;
+mod records;
 mod refusal;
 mod service;
 #[cfg(any(test, feature = "simulation"))]
@@ -32,6 +36,7 @@ mod storage;
 mod table;
 #[cfg(test)]
 mod tests;
+mod version;
 
 pub use admin::{Admin, AdminConfig, AdminError, InitOptions, Origin};
 pub use backup::verify_backup;

@@ -27,5 +27,5 @@ pub(crate) const MAX_MEMBERS: usize = 7;
 /// of anything else can keep them out.
 pub(crate) const MAX_IN_FLIGHT: usize = 4096;
 pub(crate) const MAX_PAGE: usize = 1000;
-/// Of a backup, or of a peer message, which may carry a snapshot.
+/// The largest backup, and the largest peer message, which may carry a snapshot.
 pub(crate) const MAX_BULK_BYTES: usize = i32::MAX as usize;

@@ -35,6 +35,8 @@ pub(crate) struct Gauges {
     pub(crate) leads: bool,
     pub(crate) applied: u64,
     pub(crate) voters: usize,
+    pub(crate) format: u16,
+    pub(crate) tables_differ: bool,
     /// On the leader: each member's name, whether it answers, and its clock's offset in ms.
     pub(crate) members: Vec<(String, bool, Option<i64>)>,
     pub(crate) max_skew: Option<Duration>,
@@ -99,6 +101,8 @@ impl Gauges {
         single("is_leader", "1 if this node leads, with a quorum", self.leads.into());
         single("applied_index", "The last log entry applied", self.applied as f64);
         single("voters", "Voters in the cluster; 0 on a node that has none", self.voters as f64);
+        single("format", "The cluster's format", self.format.into());
+        single("tables_differ", "1 if the members' tables differ", self.tables_differ.into());
         single("restore_wait_seconds", "What is left of the wait", self.wait.as_secs_f64());
         if let Some(max_skew) = self.max_skew {
             single("max_skew_seconds", "The cluster's bound on clock skew", max_skew.as_secs_f64());

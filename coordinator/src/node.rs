@@ -7,7 +7,7 @@ use std::time::Duration;
 use flakelease_common::SystemClock;
 use flakelease_common::net::server::serve;
 use openraft::async_runtime::WatchReceiver;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::config::NodeConfig;
@@ -15,13 +15,13 @@ use crate::error::NodeError;
 use crate::host::Host;
 use crate::metrics::Metrics;
 use crate::ports::{Port, Ports};
-use crate::raft::machine::Machine;
+use crate::raft::machine::{Apply, Machine, Replica, shipped_rules};
 use crate::raft::network::Network;
 use crate::raft::peers::Peers;
 use crate::raft::{self, Raft};
+use crate::records::Member;
 use crate::service::Service;
 use crate::storage::folder::Folder;
-use crate::storage::records::Member;
 use crate::table::check_name;
 use crate::{http, storage};
 
@@ -33,12 +33,12 @@ use crate::{http, storage};
 /// [`Admin::init`]: crate::Admin::init
 /// [`Admin::add_member`]: crate::Admin::add_member
 pub struct Node {
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     address: SocketAddr,
     peer_address: SocketAddr,
     clients: Server,
     peers: Server,
-    _chores: JoinSet<()>,
+    _tasks: JoinSet<()>,
 }
 
 impl Node {
@@ -47,33 +47,41 @@ impl Node {
     /// # Errors
     /// If a setting is wrong, a port or the folder is in use, or the folder is damaged.
     pub async fn start(config: NodeConfig) -> Result<Self, NodeError> {
-        Self::launch(config, Arc::new(SystemClock)).await
+        Self::launch(config, Arc::new(SystemClock), shipped_rules()).await
     }
 
-    /// As [`Node::start`], on a test rig's clock and disk.
+    /// As [`Node::start`], with a test rig's clock, disk and rules.
     #[cfg(any(test, feature = "simulation"))]
     #[doc(hidden)]
-    pub async fn start_on(config: NodeConfig, host: Arc<dyn Host>) -> Result<Self, NodeError> {
-        Self::launch(config, host).await
+    pub async fn start_on(
+        config: NodeConfig,
+        host: Arc<dyn Host>,
+        apply: Apply,
+    ) -> Result<Self, NodeError> {
+        Self::launch(config, host, apply).await
     }
 
-    async fn launch(config: NodeConfig, host: Arc<dyn Host>) -> Result<Self, NodeError> {
+    async fn launch(
+        config: NodeConfig,
+        host: Arc<dyn Host>,
+        apply: Apply,
+    ) -> Result<Self, NodeError> {
         check(&config)?;
         let Ports { client, peer, http: http_client } = Ports::bind(&config)?;
         let metrics = Metrics::new();
 
         let (dir, name) = (config.data_dir.clone(), config.name.clone());
-        let (on_host, sync_seconds) = (host.clone(), metrics.sync_seconds.clone());
+        let sync_seconds = metrics.sync_seconds.clone();
         let open = spawn_blocking(move || {
-            let folder = Arc::new(Folder::open(&dir, name.as_deref(), on_host)?);
+            let folder = Arc::new(Folder::open(&dir, name.as_deref(), host)?);
             let stores = storage::open(&folder, sync_seconds);
             Ok::<_, NodeError>((folder, stores.map_err(|error| NodeError::storage(dir, &error))?))
         });
         let (folder, (log, snapshot, applied)) = open.await.map_err(stopped)??;
 
-        let peers = Arc::new(Peers::new(folder.clone(), http_client));
-        let machine = Machine::new(applied, snapshot, host, config.snapshot_every);
-        let (state, snapshot_due) = (machine.state.clone(), machine.snapshot_due.clone());
+        let machine = Machine::new(applied, snapshot, apply, config.snapshot_every);
+        let replica = machine.replica.clone();
+        let peers = Arc::new(Peers::new(folder.clone(), replica.clone(), http_client));
         let settings = raft::config(config.heartbeat, config.snapshot_every);
         let settings = Arc::new(settings.validate().map_err(stopped)?);
         let network = Network::new(peers.clone());
@@ -81,18 +89,20 @@ impl Node {
 
         let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
         let me = Member { name: folder.identity().name, url, peer_url };
-        let (service, proposer) = Service::new(me, raft, state, peers.clone(), folder, metrics);
-        let mut chores = JoinSet::new();
-        chores.spawn(proposer);
-        chores.spawn(take_snapshots(service.raft.clone(), snapshot_due));
-        chores.spawn(watch_raft(service.clone(), peers));
+        let (service, proposer) =
+            Service::new(me, raft, replica.clone(), peers.clone(), folder, metrics);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(proposer);
+        tasks.spawn(take_snapshots(service.raft.clone(), replica));
+        tasks.spawn(service.clone().compare_tables());
+        tasks.spawn(watch_raft(service.clone(), peers));
         Ok(Self {
             address: client.address,
             peer_address: peer.address,
             clients: Server::start(client, |access| http::client_router(service.clone(), access)),
             peers: Server::start(peer, |access| http::peer_router(service.clone(), access)),
             service,
-            _chores: chores,
+            _tasks: tasks,
         })
     }
 
@@ -206,9 +216,9 @@ impl Server {
     }
 }
 
-async fn take_snapshots(raft: Raft, due: Arc<Notify>) {
+async fn take_snapshots(raft: Raft, replica: Arc<Replica>) {
     loop {
-        due.notified().await;
+        replica.snapshot_due.notified().await;
         if raft.trigger().snapshot().await.is_err() {
             return;
         }

@@ -8,7 +8,7 @@ use flakelease_coordinator::{InitOptions, Origin};
 use super::status;
 use crate::flags::{Global, bad_usage};
 
-/// Make a cluster, new or from a backup
+/// Make a cluster, new or from a backup, or upgrade its format
 #[derive(Debug, clap::Subcommand)]
 #[command(after_help = "Example:
   flakelease cluster init --first-boot --endpoints n1:7400,n2:7400,n3:7400")]
@@ -42,11 +42,21 @@ pub(crate) enum Cluster {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "10s")]
         wait: Duration,
     },
+
+    /// Move the cluster to the newest format, once every member runs this release
+    ///
+    /// Until then, any node can go back to the older release. Afterwards none can. It exits with 1,
+    /// and names them, while any member is older.
+    #[command(after_help = "Example:
+  flakelease cluster upgrade")]
+    Upgrade,
 }
 
 impl Cluster {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
-        let Self::Init { first_boot, restore, max_ttl, max_skew, wait } = self;
+        let Self::Init { first_boot, restore, max_ttl, max_skew, wait } = self else {
+            return upgrade(global).await;
+        };
         let mut options = InitOptions::new(match restore {
             // Not clap's `conflicts_with`, which would count FLAKELEASE_FIRST_BOOT=false as given.
             Some(_) if first_boot => {
@@ -59,4 +69,15 @@ impl Cluster {
         (options.max_ttl, options.max_skew, options.wait) = (max_ttl, max_skew, wait);
         global.format.report(&global.admin()?.init(&options).await?, status::describe)
     }
+}
+
+async fn upgrade(global: &Global) -> Result<()> {
+    global.format.report(&global.admin()?.upgrade().await?, |upgraded| {
+        let format = upgraded.format;
+        if upgraded.changed {
+            format!("The cluster now has format {format}. Take a new backup.")
+        } else {
+            format!("The cluster already has format {format}.")
+        }
+    })
 }

@@ -35,6 +35,7 @@ pub(super) fn describe(status: &api::Status) -> String {
             ("last epoch", status.epoch.to_string()),
             ("max TTL", limit(status.max_ttl_ms)),
             ("max skew", limit(status.max_skew_ms)),
+            ("format", status.format.to_string()),
         ]));
         parts.push(members(&status.members));
     }

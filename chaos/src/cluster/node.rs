@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use flakelease_common::{Clock, MonoTime, WallTime};
-use flakelease_coordinator::simulation::{Command, Host, Outcome, Table};
+use flakelease_coordinator::simulation::{Apply, Host};
 use flakelease_coordinator::{Node, NodeConfig};
 use rand::RngExt;
 
@@ -18,12 +18,11 @@ use crate::fault::Disk;
 use crate::history::digest;
 use crate::plan::Rng;
 use crate::skew::Skew;
+use crate::wrong;
 
 #[derive(Debug)]
 struct FaultyHost {
     machine: Machine,
-    /// Of the last command applied: its entry's index, and below that its place in the entry.
-    position: Mutex<u64>,
 }
 
 pub(super) fn run(
@@ -42,10 +41,10 @@ pub(super) fn run(
     config.heartbeat = machine.pace.ttl / 5;
     // Often enough that a node which was away for a round may need a snapshot to catch up.
     config.snapshot_every = Some(rng.random_range(50..400));
-    let host = Arc::new(FaultyHost { machine: machine.clone(), position: Mutex::new(0) });
+    let host = Arc::new(FaultyHost { machine: machine.clone() });
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let node = Node::start_on(config, host).await?;
+        let node = Node::start_on(config, host, reporting_rules(machine.clone())).await?;
         machine.report(&Report::Listening { client: node.address(), peer: node.peer_address() });
         let mut leads = false;
         loop {
@@ -83,13 +82,18 @@ impl Host for FaultyHost {
         }
         file.sync_data()
     }
+}
 
-    fn apply(&self, entry: u64, table: &mut Table, command: &Command) -> Outcome {
-        let outcome = table.apply(self.machine.rules, command);
-        let mut position = lock(&self.position);
+/// Applies each command under the run's rules, and reports a digest of the table after it.
+fn reporting_rules(machine: Machine) -> Apply {
+    // The index of the last command's entry, and below that the command's place in the entry.
+    let position = Mutex::new(0);
+    Box::new(move |entry, table, command| {
+        let outcome = wrong::table::apply(machine.rules, table, command);
+        let mut position = lock(&position);
         *position = (entry << 20).max(*position + 1);
         let digest = digest((command, &*table));
-        self.machine.report(&Report::Applied { index: *position, digest });
+        machine.report(&Report::Applied { index: *position, digest });
         outcome
-    }
+    })
 }

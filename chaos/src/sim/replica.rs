@@ -4,11 +4,13 @@
 use std::sync::Arc;
 
 use flakelease_common::{WallTime, WorkerSet};
-use flakelease_coordinator::simulation::{Command, Limits, Op, Outcome, Start, Table};
+use flakelease_coordinator::simulation::{
+    Command, Limits, Op, Outcome, Start, Table, through_snapshot,
+};
 
 use super::world::World;
-use crate::POOL;
 use crate::history::{Applied, digest};
+use crate::{POOL, wrong};
 
 #[derive(Default)]
 pub(super) struct Replicas {
@@ -19,9 +21,7 @@ pub(super) struct Replicas {
 
 impl Replicas {
     pub(super) fn snapshot(&self) -> Table {
-        let format = bincode::config::standard();
-        let bytes = bincode::serde::encode_to_vec(&self.table, format).expect("a table encodes");
-        bincode::serde::decode_from_slice(&bytes, format).expect("its own bytes decode").0
+        through_snapshot(&self.table).expect("a table's own bytes decode")
     }
 
     pub(super) fn backup(&self, taken_at: WallTime) -> Start {
@@ -32,10 +32,10 @@ impl Replicas {
 impl World {
     pub(super) fn apply(&mut self, command: &Command) -> Outcome {
         let Replicas { table, from_snapshot, index } = &mut self.replicas;
-        let outcome = table.apply(self.rules, command);
+        let outcome = wrong::table::apply(self.rules, table, command);
         // Most commands are refused, and a refusal that changed the first copy shows all the same.
         if outcome.is_ok() {
-            let _ = from_snapshot.apply(self.rules, command);
+            let _ = wrong::table::apply(self.rules, from_snapshot, command);
         }
         *index += 1;
         outcome
@@ -49,11 +49,7 @@ impl World {
             let applied = Applied { generation, index: *index, node, digest: digest(table) };
             self.history.applied.push(applied);
         }
-        // Some sabotages keep closed leases where no snapshot holds them.
-        self.replicas.from_snapshot = match self.rules.0 {
-            None => self.replicas.snapshot(),
-            Some(_) => table.clone(),
-        };
+        self.replicas.from_snapshot = self.replicas.snapshot();
     }
 
     /// Starts a cluster on empty disks.

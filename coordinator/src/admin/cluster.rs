@@ -11,10 +11,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, sleep};
 
 use super::{Admin, AdminError, BULK_TIMEOUT, TIMEOUT, bad_config, segment};
-use crate::api::{BackupInfo, Changed, Founders, Init, NodeInfo, Status};
+use crate::api::{BackupInfo, Changed, Founders, Init, NodeInfo, Status, Upgraded};
 use crate::backup;
-use crate::refusal::conflict;
-use crate::service::{CHANGE_PATIENCE, cluster_id, hex};
+use crate::refusal::{conflict, older_members};
+use crate::service::{CHANGE_TIMEOUT, cluster_id, hex};
 use crate::table::Limits;
 
 /// What came before a new cluster. Only the operator can know: an empty disk looks the same at a
@@ -75,8 +75,10 @@ impl Admin {
         let founders = self.founders(deadline).await?;
         let post =
             |path, timeout| self.http.request(Method::POST, &self.endpoints[0], path, timeout);
-        persist::<IgnoredAny>(deadline, || post("/v1/cluster/found", 2 * TIMEOUT).json(&founders))
-            .await?;
+        retry_until::<IgnoredAny>(deadline, || {
+            post("/v1/cluster/found", 2 * TIMEOUT).json(&founders)
+        })
+        .await?;
 
         let restore;
         let request = match backup {
@@ -122,7 +124,23 @@ impl Admin {
     }
 
     async fn node_info(&self, node: &Endpoint, deadline: Instant) -> Result<NodeInfo, AdminError> {
-        persist(deadline, || self.http.request(Method::GET, node, "/v1/node", TIMEOUT)).await
+        retry_until(deadline, || self.http.request(Method::GET, node, "/v1/node", TIMEOUT)).await
+    }
+
+    /// Moves the cluster to the latest format. It is refused, with their names, while any member
+    /// runs an older release; afterwards none can. It is safe to repeat.
+    pub async fn upgrade(&self) -> Result<Upgraded, AdminError> {
+        let request = self.request(Method::POST, "/v1/cluster/upgrade", CHANGE_TIMEOUT).await?;
+        match call(request).await {
+            Err(CallError::Api(error)) if error.code == ErrorCode::NotFound => {
+                // The node is too old to have the route, and knows its peers only by their release.
+                let members = self.status().await?.members.into_iter();
+                let older = members.filter(|member| member.version.as_deref() == Some("0.1.0"));
+                let names: Vec<_> = older.map(|member| member.name).collect();
+                Err(if names.is_empty() { error } else { older_members(&names) }.into())
+            }
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Adds the running node at `url`: as a learner, and as a voter once it has caught up. For a
@@ -155,7 +173,7 @@ impl Admin {
         path: &str,
         url: Option<&str>,
     ) -> Result<bool, AdminError> {
-        let mut request = self.request(method, path, CHANGE_PATIENCE + TIMEOUT).await?;
+        let mut request = self.request(method, path, CHANGE_TIMEOUT + TIMEOUT).await?;
         if let Some(url) = url {
             let newcomer = Endpoint::parse(url, self.tls).map_err(bad_config)?;
             request = request.json(&self.node_info(&newcomer, Instant::now()).await?.node);
@@ -175,7 +193,7 @@ fn member_path(name: &str) -> Result<String, AdminError> {
 }
 
 /// Repeats a request that is safe to repeat, while nodes may still be starting.
-async fn persist<T: DeserializeOwned>(
+async fn retry_until<T: DeserializeOwned>(
     deadline: Instant,
     request: impl Fn() -> RequestBuilder,
 ) -> Result<T, AdminError> {

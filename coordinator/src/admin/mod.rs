@@ -16,10 +16,10 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 pub use self::cluster::{InitOptions, Origin};
-use crate::service::PATIENCE;
+use crate::service::QUORUM_TIMEOUT;
 
 /// A node gives up on a quorum before this.
-const TIMEOUT: Duration = PATIENCE.saturating_add(Duration::from_secs(2));
+const TIMEOUT: Duration = QUORUM_TIMEOUT.saturating_add(Duration::from_secs(2));
 /// For what may carry a whole table.
 const BULK_TIMEOUT: Duration = Duration::from_secs(120);
 /// An endpoint's head start on the next one in the list.

@@ -18,6 +18,9 @@ pub struct Status {
     pub term: Option<u64>,
     /// The cluster's ID; null on a node that waits for `cluster init` or `member add`.
     pub cluster: Option<String>,
+    /// The version of the cluster's records and rules. `cluster upgrade` raises it.
+    #[serde(default = "first_format")]
+    pub format: u16,
     /// The members, by name.
     pub members: Vec<MemberStatus>,
     /// How many more voters can fail before the quorum is lost; null if it has been lost.
@@ -38,6 +41,11 @@ pub struct Status {
     pub pools: Vec<PoolUse>,
     /// What an operator should do, a sentence each; empty when all is well.
     pub advice: Vec<String>,
+}
+
+/// A node that reports no format has only this one.
+fn first_format() -> u16 {
+    1
 }
 
 /// One member's health.
@@ -62,6 +70,15 @@ pub struct MemberStatus {
     pub clock_offset_ms: Option<i64>,
     /// The release that it runs; null unless it is up.
     pub version: Option<String>,
+    /// The highest format that it can read; null unless it is up.
+    #[serde(default)]
+    pub highest_format: Option<u16>,
+}
+
+impl MemberStatus {
+    pub(crate) fn reads(&self, format: u16) -> bool {
+        self.highest_format.is_some_and(|highest| highest >= format)
+    }
 }
 
 /// A member's part in Raft.
@@ -75,6 +92,9 @@ pub enum MemberRole {
     Follower,
     /// It receives the log, and has no vote yet.
     Learner,
+    /// A role from a later release.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Whether a member answers.
@@ -88,6 +108,9 @@ pub enum MemberState {
     Unreachable,
     /// A node with another identity answers at its address.
     Wiped,
+    /// A state from a later release.
+    #[serde(other)]
+    Unknown,
 }
 
 macro_rules! display_as_json {
@@ -151,6 +174,16 @@ pub(crate) struct Init {
 pub(crate) struct Changed {
     /// False if all was as asked already.
     pub(crate) changed: bool,
+}
+
+/// The outcome of `cluster upgrade`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Upgraded {
+    /// The cluster's format now.
+    pub format: u16,
+    /// False if it had that format already.
+    pub changed: bool,
 }
 
 /// What a backup holds.

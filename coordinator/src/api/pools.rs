@@ -161,4 +161,7 @@ pub enum Entitlement {
     NoLease,
     /// The record has aged out, or was lost with a deleted pool or an earlier cluster.
     NoLongerKnown,
+    /// An answer from a later release.
+    #[serde(other)]
+    Unknown,
 }

@@ -10,14 +10,15 @@ use tokio::task::{JoinError, spawn_blocking};
 use utoipa::IntoParams;
 
 use super::guard::{Operator, Reader};
-use super::leases::Answer;
+use super::leases::JsonResult;
 use super::read_bulk;
-use crate::api::{Changed, Founders, Init, NodeAddress, NodeInfo, Status};
-use crate::raft::message::Change;
+use crate::api::{Changed, Founders, Init, NodeAddress, NodeInfo, Status, Upgraded};
+use crate::format;
+use crate::message::Change;
+use crate::records::Backup;
 use crate::refusal::invalid;
-use crate::storage::codec;
-use crate::storage::records::Backup;
 use crate::table::{Limits, Op, Start};
+use crate::version::Format;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -53,7 +54,7 @@ pub(super) async fn node(service: Reader) -> Json<NodeInfo> {
 /// Role: admin. It is safe to repeat. The group grants nothing until `init` or `restore`.
 #[utoipa::path(post, path = "/v1/cluster/found", tag = "cluster", request_body = Founders,
     responses((status = OK, description = "This node.", body = NodeInfo)))]
-pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> Answer<NodeInfo> {
+pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> JsonResult<NodeInfo> {
     service.found(&body.nodes).await?;
     Ok(Json(service.node_info().await))
 }
@@ -63,10 +64,10 @@ pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> Answ
 /// Role: admin.
 #[utoipa::path(post, path = "/v1/cluster/init", tag = "cluster", request_body = Init,
     responses((status = OK, description = "The new cluster.", body = Status)))]
-pub(super) async fn init(service: Operator, Json(body): Json<Init>) -> Answer<Status> {
+pub(super) async fn init(service: Operator, Json(body): Json<Init>) -> JsonResult<Status> {
     let limits = Limits::default().with(body.max_ttl_ms, body.max_skew_ms);
     let start = if body.first_boot { Start::FirstBoot } else { Start::NoBackup };
-    service.write(Op::Init { limits, start }).await?;
+    service.init(Op::Init { limits, start }).await?;
     Ok(Json(service.status().await))
 }
 
@@ -80,14 +81,24 @@ pub(super) async fn restore(
     service: Operator,
     Query(new): Query<NewLimits>,
     body: Body,
-) -> Answer<Status> {
+) -> JsonResult<Status> {
     let bytes = read_bulk(body).await?;
-    let decoded = spawn_blocking(move || codec::decode(&bytes)).await.map_err(stopping)?;
+    let decoded = spawn_blocking(move || format::decode(&bytes)).await.map_err(stopping)?;
     let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
     let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
     let start = Start::Backup { table: Arc::new(table), taken_at };
-    service.write(Op::Init { limits: old.with(new.max_ttl_ms, new.max_skew_ms), start }).await?;
+    service.init(Op::Init { limits: old.with(new.max_ttl_ms, new.max_skew_ms), start }).await?;
     Ok(Json(service.status().await))
+}
+
+/// Move the cluster to the latest format.
+///
+/// Role: admin. Refused while any member runs an older release. Afterwards none can.
+#[utoipa::path(post, path = "/v1/cluster/upgrade", tag = "cluster",
+    responses((status = OK, description = "It has that format.", body = Upgraded)))]
+pub(super) async fn upgrade(service: Operator) -> JsonResult<Upgraded> {
+    let changed = service.upgrade().await?;
+    Ok(Json(Upgraded { format: Format::LATEST.number(), changed }))
 }
 
 /// Download a backup.
@@ -100,13 +111,13 @@ pub(super) async fn backup(service: Operator) -> Result<Vec<u8>, ApiError> {
     let encode = move || {
         let backup = Backup { taken_at, table: table.clone() };
         drop(table);
-        codec::encode(&backup)
+        format::encode(backup.table.format, &backup)
     };
     spawn_blocking(encode).await.map_err(stopping)
 }
 
 /// In a task of its own, so that a client that hangs up does not leave the change half made.
-async fn change(service: &Operator, change: Change) -> Answer<Changed> {
+async fn change(service: &Operator, change: Change) -> JsonResult<Changed> {
     let service = Arc::clone(service);
     let task = tokio::spawn(async move { service.change(change).await });
     Ok(Json(Changed { changed: task.await.map_err(stopping)?? }))
@@ -120,7 +131,7 @@ async fn change(service: &Operator, change: Change) -> Answer<Changed> {
 pub(super) async fn add_member(
     service: Operator,
     Json(node): Json<NodeAddress>,
-) -> Answer<Changed> {
+) -> JsonResult<Changed> {
     let (id, member) = node.parse()?;
     change(&service, Change::Add { id, member }).await
 }
@@ -135,7 +146,7 @@ pub(super) async fn replace_member(
     service: Operator,
     Path(MemberPath { name }): Path<MemberPath>,
     Json(node): Json<NodeAddress>,
-) -> Answer<Changed> {
+) -> JsonResult<Changed> {
     let (id, member) = node.parse()?;
     change(&service, Change::Replace { name, id, member }).await
 }
@@ -148,7 +159,7 @@ pub(super) async fn replace_member(
 pub(super) async fn remove_member(
     service: Operator,
     Path(MemberPath { name }): Path<MemberPath>,
-) -> Answer<Changed> {
+) -> JsonResult<Changed> {
     change(&service, Change::Remove { name }).await
 }
 
@@ -160,6 +171,6 @@ pub(super) async fn remove_member(
 pub(super) async fn make_leader(
     service: Operator,
     Path(MemberPath { name }): Path<MemberPath>,
-) -> Answer<Changed> {
+) -> JsonResult<Changed> {
     change(&service, Change::Lead { name }).await
 }

@@ -12,7 +12,7 @@ use crate::limits::MAX_PAGE;
 use crate::refusal::invalid;
 use crate::table::{Op, Reply};
 
-pub(super) type Answer<T> = Result<Json<T>, ApiError>;
+pub(super) type JsonResult<T> = Result<Json<T>, ApiError>;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -44,7 +44,7 @@ pub(super) struct Paging {
     limit: Option<usize>,
 }
 
-fn lease(reply: Reply) -> Answer<Lease> {
+fn lease(reply: Reply) -> JsonResult<Lease> {
     match reply {
         Reply::Lease(lease) => Ok(Json(lease)),
         Reply::Closed(_) => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease")),
@@ -64,7 +64,7 @@ pub(super) async fn acquire(
     service: Applicant,
     Path(path): Path<PoolPath>,
     Json(body): Json<Acquire>,
-) -> Answer<Lease> {
+) -> JsonResult<Lease> {
     lease(service.write(Op::acquire(path.pool, body)).await?)
 }
 
@@ -78,7 +78,7 @@ pub(super) async fn renew(
     service: Holder,
     Path(path): Path<LeasePath>,
     Json(body): Json<Renew>,
-) -> Answer<Lease> {
+) -> JsonResult<Lease> {
     lease(service.write(Op::renew(path.pool, path.epoch, body)).await?)
 }
 
@@ -92,7 +92,7 @@ pub(super) async fn release(
     service: Holder,
     Path(path): Path<LeasePath>,
     Json(body): Json<Release>,
-) -> Answer<Validity> {
+) -> JsonResult<Validity> {
     service.write(Op::release(path.pool, path.epoch, body)).await?;
     Ok(Json(Validity::new(path.epoch, false)))
 }
@@ -102,7 +102,10 @@ pub(super) async fn release(
 /// Role: agent or read. The read is linearizable, and a closed lease never opens again.
 #[utoipa::path(get, path = "/v1/pools/{pool}/leases/{epoch}", tag = "leases", params(LeasePath),
     responses((status = OK, description = "Whether the lease is open.", body = Validity)))]
-pub(super) async fn validate(service: Validator, Path(path): Path<LeasePath>) -> Answer<Validity> {
+pub(super) async fn validate(
+    service: Validator,
+    Path(path): Path<LeasePath>,
+) -> JsonResult<Validity> {
     let (table, _) = service.read().await?;
     Ok(Json(Validity::new(path.epoch, table.is_open(&path.pool, path.epoch)?)))
 }
@@ -112,7 +115,7 @@ pub(super) async fn validate(service: Validator, Path(path): Path<LeasePath>) ->
 /// Role: admin. Its workers stay out of use until its window ends.
 #[utoipa::path(delete, path = "/v1/pools/{pool}/leases/{epoch}", tag = "leases", params(LeasePath),
     responses((status = OK, description = "The lease is closed.", body = Closed)))]
-pub(super) async fn revoke(service: Operator, Path(path): Path<LeasePath>) -> Answer<Closed> {
+pub(super) async fn revoke(service: Operator, Path(path): Path<LeasePath>) -> JsonResult<Closed> {
     service.write(Op::Revoke { pool: path.pool, epoch: path.epoch }).await.map(closed)
 }
 
@@ -125,7 +128,7 @@ pub(super) async fn list(
     service: Reader,
     Path(path): Path<PoolPath>,
     Query(paging): Query<Paging>,
-) -> Answer<LeasePage> {
+) -> JsonResult<LeasePage> {
     let limit = paging.limit.unwrap_or(MAX_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
         return Err(invalid(format!("a page holds 1 to {MAX_PAGE} leases, and not {limit}")));

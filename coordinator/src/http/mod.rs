@@ -52,6 +52,7 @@ fn client_routes() -> OpenApiRouter<Shared> {
         .routes(routes!(cluster::found))
         .routes(routes!(cluster::init))
         .routes(routes!(cluster::restore))
+        .routes(routes!(cluster::upgrade))
         .routes(routes!(cluster::backup))
         .routes(routes!(cluster::add_member))
         .routes(routes!(cluster::replace_member, cluster::remove_member))
@@ -69,8 +70,7 @@ pub(crate) fn client_router(service: Arc<Service>, access: Access) -> Router {
 }
 
 pub(crate) fn peer_router(service: Arc<Service>, access: Access) -> Router {
-    let router =
-        Router::new().route(crate::raft::message::PATH, axum::routing::post(peer::receive));
+    let router = Router::new().route(crate::message::PATH, axum::routing::post(peer::receive));
     with_fallbacks(router).with_state(context(service, access))
 }
 

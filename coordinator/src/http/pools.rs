@@ -8,10 +8,10 @@ use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::guard::{Operator, Reader};
-use super::leases::{Answer, PoolPath, closed};
+use super::leases::{JsonResult, PoolPath, closed};
 use crate::api::{Closed, NewPool, PoolInfo, PoolList, Reserve, Unreserve, Whois};
 use crate::refusal::invalid;
-use crate::service::{PATIENCE, Service, no_quorum};
+use crate::service::{QUORUM_TIMEOUT, Service, no_quorum};
 use crate::table::Op;
 
 #[derive(Deserialize, IntoParams)]
@@ -25,18 +25,18 @@ pub(super) struct IdPath {
     id: String,
 }
 
-async fn info(service: &Service, pool: &str) -> Answer<PoolInfo> {
+async fn info(service: &Service, pool: &str) -> JsonResult<PoolInfo> {
     let (table, now) = service.read().await?;
     table.pool_info(pool, now).map(Json)
 }
 
 /// The write and the read share one deadline.
-async fn change(service: &Service, pool: &str, op: Op) -> Answer<PoolInfo> {
+async fn change(service: &Service, pool: &str, op: Op) -> JsonResult<PoolInfo> {
     let both = async {
         service.write(op).await?;
         info(service, pool).await
     };
-    timeout(PATIENCE, both).await.map_err(|_| no_quorum())?
+    timeout(QUORUM_TIMEOUT, both).await.map_err(|_| no_quorum())?
 }
 
 fn some(workers: WorkerSet) -> Result<WorkerSet, ApiError> {
@@ -48,7 +48,7 @@ fn some(workers: WorkerSet) -> Result<WorkerSet, ApiError> {
 /// Role: read.
 #[utoipa::path(get, path = "/v1/pools", tag = "pools", operation_id = "list_pools",
     responses((status = OK, description = "Every pool.", body = PoolList)))]
-pub(super) async fn list(service: Reader) -> Answer<PoolList> {
+pub(super) async fn list(service: Reader) -> JsonResult<PoolList> {
     let (table, now) = service.read().await?;
     Ok(Json(PoolList { pools: table.pool_use(now) }))
 }
@@ -58,7 +58,7 @@ pub(super) async fn list(service: Reader) -> Answer<PoolList> {
 /// Role: admin.
 #[utoipa::path(post, path = "/v1/pools", tag = "pools", operation_id = "create_pool",
     request_body = NewPool, responses((status = OK, description = "The pool.", body = PoolInfo)))]
-pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> Answer<PoolInfo> {
+pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> JsonResult<PoolInfo> {
     let NewPool { name, layout, range, reserve } = pool;
     change(&service, &name, Op::CreatePool { name: name.clone(), layout, range, reserve }).await
 }
@@ -68,7 +68,7 @@ pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> Answ
 /// Role: read.
 #[utoipa::path(get, path = "/v1/pools/{pool}", tag = "pools", operation_id = "show_pool",
     params(PoolPath), responses((status = OK, description = "The pool.", body = PoolInfo)))]
-pub(super) async fn show(service: Reader, Path(path): Path<PoolPath>) -> Answer<PoolInfo> {
+pub(super) async fn show(service: Reader, Path(path): Path<PoolPath>) -> JsonResult<PoolInfo> {
     info(&service, &path.pool).await
 }
 
@@ -77,7 +77,7 @@ pub(super) async fn show(service: Reader, Path(path): Path<PoolPath>) -> Answer<
 /// Role: admin. It closes the pool's leases. A later pool of this name starts above its IDs.
 #[utoipa::path(delete, path = "/v1/pools/{pool}", tag = "pools", operation_id = "delete_pool",
     params(PoolPath), responses((status = OK, description = "It is gone.", body = Closed)))]
-pub(super) async fn delete(service: Operator, Path(path): Path<PoolPath>) -> Answer<Closed> {
+pub(super) async fn delete(service: Operator, Path(path): Path<PoolPath>) -> JsonResult<Closed> {
     service.write(Op::DeletePool { name: path.pool }).await.map(closed)
 }
 
@@ -90,7 +90,7 @@ pub(super) async fn reserve(
     service: Operator,
     Path(path): Path<PoolPath>,
     Json(body): Json<Reserve>,
-) -> Answer<PoolInfo> {
+) -> JsonResult<PoolInfo> {
     let op = Op::Reserve { pool: path.pool.clone(), workers: some(body.workers)? };
     change(&service, &path.pool, op).await
 }
@@ -104,7 +104,7 @@ pub(super) async fn unreserve(
     service: Operator,
     Path(path): Path<PoolPath>,
     Json(body): Json<Unreserve>,
-) -> Answer<PoolInfo> {
+) -> JsonResult<PoolInfo> {
     let (workers, not_before) = (some(body.workers)?, body.not_before_ms);
     let op = Op::Unreserve { pool: path.pool.clone(), workers, not_before };
     change(&service, &path.pool, op).await
@@ -115,7 +115,7 @@ pub(super) async fn unreserve(
 /// Role: read.
 #[utoipa::path(get, path = "/v1/pools/{pool}/ids/{id}", tag = "pools", params(IdPath),
     responses((status = OK, description = "What covered the ID.", body = Whois)))]
-pub(super) async fn whois(service: Reader, Path(path): Path<IdPath>) -> Answer<Whois> {
+pub(super) async fn whois(service: Reader, Path(path): Path<IdPath>) -> JsonResult<Whois> {
     let id = path.id.parse::<Id>().map_err(|error| invalid(error.to_string()))?;
     service.read().await?.0.whois(&path.pool, id).map(Json)
 }

@@ -5,8 +5,7 @@ use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 use openraft::{EntryPayload, StoredMembership};
 
 use super::{Batch, Types};
-use crate::storage::records::{Entry, LogId, Member, Membership, NodeId, Payload, Vote};
-use crate::storage::snapshot::Position;
+use crate::records::{Entry, LogId, Member, Membership, NodeId, Payload, Position, Vote};
 
 impl From<LogIdOf<Types>> for LogId {
     fn from(id: LogIdOf<Types>) -> Self {

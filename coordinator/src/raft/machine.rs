@@ -1,8 +1,9 @@
 //! Applies committed entries to the lease table, and makes and installs its snapshots.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use flakelease_common::safeguard::Enforced;
 use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -11,23 +12,61 @@ use tokio::sync::{Notify, RwLock};
 use tokio::task::spawn_blocking;
 
 use super::Types;
-use crate::host::Host;
-use crate::storage::codec;
-use crate::storage::records::{Applied, Entry, LogId, Membership, Payload};
-use crate::storage::snapshot::{Position, SnapshotFile};
-use crate::table::Outcome;
+use crate::digest::{self, Checkpoints};
+use crate::format;
+use crate::lock::lock;
+use crate::records::{Applied, Entry, LogId, Membership, Payload, Position};
+use crate::storage::snapshot::SnapshotFile;
+use crate::table::{Command, Outcome, Table};
+use crate::version::Format;
 
 /// The fewest commands between snapshots. A table of a larger size than this waits for as many
 /// commands, which keeps the cost of snapshots per command constant.
 const SNAPSHOT_EVERY: u64 = 10_000;
 const REMOVED_NAMES_KEPT: usize = 16;
 
-pub(crate) struct Machine {
-    pub(crate) state: Arc<RwLock<Applied>>,
+/// Applies one command of the log entry at an index. A test rig supplies its own, to watch the
+/// table or to sabotage it.
+pub type Apply = Box<dyn Fn(u64, &mut Table, &Command) -> Outcome + Send + Sync>;
+
+/// The table's own rules.
+pub(crate) fn shipped_rules() -> Apply {
+    Box::new(|_, table, command| table.apply(Enforced, command))
+}
+
+/// This node's copy of the replicated state. Only [`Machine`] changes it.
+#[derive(Debug)]
+pub(crate) struct Replica {
+    pub(crate) applied: Arc<RwLock<Applied>>,
+    /// A copy of the table's format, which can be read while the table is being written.
+    format: Mutex<Format>,
+    pub(crate) checkpoints: Mutex<Checkpoints>,
     /// Notified when it is time for a snapshot.
-    pub(crate) snapshot_due: Arc<Notify>,
+    pub(crate) snapshot_due: Notify,
+}
+
+impl Replica {
+    /// The cluster's format, as far as this node has applied the log.
+    pub(crate) fn format(&self) -> Format {
+        *lock(&self.format)
+    }
+
+    /// Takes a digest of the table as it is now, unless there is one.
+    pub(crate) async fn take_checkpoint(&self) -> io::Result<()> {
+        let state = self.applied.clone().read_owned().await;
+        let index = state.last.map(|id| id.index);
+        if let Some(index) = index.filter(|index| !lock(&self.checkpoints).has(*index)) {
+            let measured = spawn_blocking(move || digest::measure(index, &state.table)).await?;
+            lock(&self.checkpoints).push(measured);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Machine {
+    pub(crate) replica: Arc<Replica>,
     file: Arc<SnapshotFile>,
-    host: Arc<dyn Host>,
+    apply: Apply,
     snapshot_every: Option<u64>,
     since_snapshot: u64,
 }
@@ -36,29 +75,35 @@ impl Machine {
     pub(crate) fn new(
         applied: Applied,
         file: SnapshotFile,
-        host: Arc<dyn Host>,
+        apply: Apply,
         snapshot_every: Option<u64>,
     ) -> Self {
-        let (state, file) = (Arc::new(RwLock::new(applied)), Arc::new(file));
-        Self { state, snapshot_due: Arc::default(), file, host, snapshot_every, since_snapshot: 0 }
+        let replica = Arc::new(Replica {
+            format: Mutex::new(applied.table.format),
+            applied: Arc::new(RwLock::new(applied)),
+            checkpoints: Mutex::default(),
+            snapshot_due: Notify::new(),
+        });
+        Self { replica, file: Arc::new(file), apply, snapshot_every, since_snapshot: 0 }
     }
 
     async fn apply_entry(&mut self, Entry { id, payload }: Entry) -> Vec<Outcome> {
-        let mut state = self.state.write().await;
+        let mut state = self.replica.applied.write().await;
         state.last = Some(id);
         let mut outcomes = Vec::new();
         match payload {
             Payload::Blank => {}
             Payload::Membership(membership) => set_membership(&mut state, id, membership),
             Payload::Commands(commands) => {
-                let apply = |command| self.host.apply(id.index, &mut state.table, command);
+                let apply = |command| (self.apply)(id.index, &mut state.table, command);
                 outcomes.extend(commands.iter().map(apply));
+                *lock(&self.replica.format) = state.table.format;
             }
         }
         self.since_snapshot += outcomes.len().max(1) as u64;
         let by_size = || SNAPSHOT_EVERY.max(state.table.size() as u64);
         if self.since_snapshot >= self.snapshot_every.unwrap_or_else(by_size) {
-            self.snapshot_due.notify_one();
+            self.replica.snapshot_due.notify_one();
         }
         outcomes
     }
@@ -82,7 +127,8 @@ impl RaftStateMachine<Types> for Machine {
     async fn applied_state(
         &mut self,
     ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        let meta = SnapshotMetaOf::<Types>::from(Position::from(&*self.state.read().await));
+        let meta =
+            SnapshotMetaOf::<Types>::from(Position::from(&*self.replica.applied.read().await));
         Ok((meta.last_log_id, meta.last_membership))
     }
 
@@ -91,9 +137,13 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
+            let index = entry.log_id.index;
             let outcomes = self.apply_entry(entry.into()).await;
             if let Some(responder) = responder {
                 responder.send(outcomes);
+            }
+            if lock(&self.replica.checkpoints).is_due(index) {
+                self.replica.take_checkpoint().await?;
             }
         }
         Ok(())
@@ -101,7 +151,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn get_snapshot_builder(&mut self) -> Builder {
         self.since_snapshot = 0;
-        Builder { state: self.state.clone(), file: self.file.clone() }
+        Builder { state: self.replica.applied.clone(), file: self.file.clone() }
     }
 
     async fn install_snapshot(
@@ -111,11 +161,12 @@ impl RaftStateMachine<Types> for Machine {
     ) -> io::Result<()> {
         let file = self.file.clone();
         let install = move || {
-            let applied: Applied = codec::decode(&encoded)?;
+            let applied: Applied = format::decode(&encoded)?;
             file.save(&Position::from(&applied), &encoded).map(|()| applied)
         };
         let applied = spawn_blocking(install).await??;
-        *self.state.write().await = applied;
+        *lock(&self.replica.format) = applied.table.format;
+        *self.replica.applied.write().await = applied;
         self.since_snapshot = 0;
         Ok(())
     }
@@ -138,7 +189,8 @@ impl RaftSnapshotBuilder<Types> for Builder {
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let (state, file) = (self.state.clone().read_owned().await, self.file.clone());
         let build = move || {
-            let (position, snapshot) = (Position::from(&*state), codec::encode(&*state));
+            let position = Position::from(&*state);
+            let snapshot = format::encode(state.table.format, &*state);
             drop(state);
             file.save(&position, &snapshot)?;
             Ok(Snapshot { meta: position.into(), snapshot })

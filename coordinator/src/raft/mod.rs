@@ -1,9 +1,15 @@
 //! openraft, joined to our storage and our transport. Its types go no further than `service`.
+//!
+//! openraft elects a leader, and decides when an entry of the log is committed. It asks us for:
+//! - a log that survives a crash: `log`, over `storage`;
+//! - a way to reach the other nodes: `network`, over `peers`;
+//! - a state machine to apply committed entries to: `machine`, over the lease table.
+//!
+//! `convert` maps its types to our own, which are the only ones stored or sent.
 
 mod convert;
 mod log;
 pub(crate) mod machine;
-pub(crate) mod message;
 pub(crate) mod network;
 pub(crate) mod peers;
 
@@ -12,9 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::{Config, SnapshotPolicy};
-use serde::{Deserialize, Serialize};
 
-use crate::storage::records::{Member, NodeId};
+use crate::records::{Member, NodeId};
 use crate::table::{Command, Outcome};
 
 openraft::declare_raft_types!(
@@ -24,7 +29,7 @@ openraft::declare_raft_types!(
 pub(crate) type Raft = openraft::Raft<Types, machine::Machine>;
 
 /// The commands of one log entry.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Batch(pub(crate) Arc<[Command]>);
 
 impl fmt::Display for Batch {

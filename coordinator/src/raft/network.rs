@@ -18,15 +18,15 @@ use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::timeout;
 
-use super::message::{Request, Response};
 use super::peers::{Peer, Peers, unexpected};
 use super::{Raft, Types};
 use crate::lock::lock;
-use crate::storage::records::{LogId, Member, NodeId, Vote};
+use crate::message::{Request, Response};
+use crate::records::{LogId, Member, NodeId, Vote};
 
 /// openraft suggests one heartbeat interval, which is shorter than a slow fsync.
 const TIMEOUT: Duration = Duration::from_secs(2);
-const NEWS_DELAY: Duration = Duration::from_millis(2);
+const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(2);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The last entry that a follower has acknowledged, and the vote of the leader it told.
@@ -70,10 +70,10 @@ impl Link {
     async fn call_within(
         &self,
         request: Request,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Response, Unreachable<Types>> {
         self.peers
-            .call(&self.peers.latest(&self.peer), request, patience)
+            .call(&self.peers.latest(&self.peer), request, time_limit)
             .await
             .map_err(unreachable)
     }
@@ -81,11 +81,11 @@ impl Link {
     async fn ask_vote(
         &self,
         rpc: VoteRequest<Types>,
-        trial: bool,
+        pre_vote: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let (vote, last) = (rpc.vote.into(), rpc.last_log_id.map(Into::into));
         let transfer = rpc.leadership_transfer;
-        match self.call(Request::Vote { vote, last, transfer, trial }).await? {
+        match self.call(Request::Vote { vote, last, transfer, pre_vote }).await? {
             Response::Vote { vote, granted, last } => {
                 Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
             }
@@ -94,18 +94,18 @@ impl Link {
     }
 }
 
-type Answer = Result<StreamAppendResult<Types>, RPCError<Types>>;
-type Answers<'s> = BoxFuture<'s, Result<BoxStream<'s, Answer>, RPCError<Types>>>;
+type AppendResult = Result<StreamAppendResult<Types>, RPCError<Types>>;
+type AppendResults<'s> = BoxFuture<'s, Result<BoxStream<'s, AppendResult>, RPCError<Types>>>;
 
 /// After each commit openraft sends an append with no entries, only to tell of it, and the next
-/// write would queue behind that. If one follows at once, it carries the news instead.
+/// write would queue behind that. If one follows at once, it tells of the commit instead.
 async fn coalesce<S>(mut input: S) -> Option<(AppendEntriesRequest<Types>, S)>
 where
     S: FusedStream<Item = AppendEntriesRequest<Types>> + Unpin,
 {
     let request = input.next().await?;
     if request.entries.is_empty()
-        && let Ok(Some(next)) = timeout(NEWS_DELAY, input.next()).await
+        && let Ok(Some(next)) = timeout(COMMIT_NOTICE_DELAY, input.next()).await
     {
         return Some((next, input));
     }
@@ -147,7 +147,7 @@ impl RaftNetworkV2<Types> for Link {
 
     /// One request at a time: openraft credits an answer to the latest request that it could
     /// belong to, which would let a read trust a heartbeat that is still on its way.
-    fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> Answers<'s>
+    fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> AppendResults<'s>
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
@@ -221,10 +221,10 @@ pub(crate) async fn receive(raft: &Raft, request: Request) -> Result<Response, S
                 AppendEntriesResponse::PartialSuccess(_) => return Err(text("partly appended")),
             }
         }
-        Request::Vote { vote, last, transfer, trial } => {
+        Request::Vote { vote, last, transfer, pre_vote } => {
             let mut rpc = VoteRequest::new(vote.into(), last.map(Into::into));
             rpc.leadership_transfer = transfer;
-            let answer = if trial { raft.pre_vote(rpc).await } else { raft.vote(rpc).await };
+            let answer = if pre_vote { raft.pre_vote(rpc).await } else { raft.vote(rpc).await };
             let VoteResponse { vote, vote_granted, last_log_id } = answer.map_err(text)?;
             let last = last_log_id.map(Into::into);
             Response::Vote { vote: vote.into(), granted: vote_granted, last }

@@ -7,12 +7,16 @@ use std::time::Duration;
 use flakelease_common::WallTime;
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, send};
 
-use super::message::{Answer, FROM_HEADER, Message, PATH, Report, Request, Response};
+use super::machine::Replica;
 use crate::cluster_time::ClusterTime;
+use crate::format;
 use crate::lock::lock;
-use crate::storage::codec;
+use crate::message::{
+    FROM_HEADER, PATH, PeerAnswer, PeerMessage, READS_HEADER, Report, Request, Response,
+};
+use crate::records::{ClusterId, Member, NodeId};
 use crate::storage::folder::Folder;
-use crate::storage::records::{ClusterId, Member, NodeId};
+use crate::version::Format;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Each message gets this much longer for its size, so that a snapshot can cross a slow link.
@@ -36,16 +40,17 @@ pub(crate) struct Peers {
     pub(crate) me: NodeId,
     name: String,
     folder: Arc<Folder>,
+    replica: Arc<Replica>,
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
     members: Mutex<BTreeMap<NodeId, Peer>>,
 }
 
 impl Peers {
-    pub(crate) fn new(folder: Arc<Folder>, http: HttpClient) -> Self {
+    pub(crate) fn new(folder: Arc<Folder>, replica: Arc<Replica>, http: HttpClient) -> Self {
         let identity = folder.identity();
         let (clocks, members) = Default::default();
-        Self { me: identity.node, name: identity.name, folder, http, clocks, members }
+        Self { me: identity.node, name: identity.name, folder, replica, http, clocks, members }
     }
 
     pub(crate) fn set_members(&self, members: &BTreeMap<NodeId, Member>) {
@@ -74,16 +79,19 @@ impl Peers {
         timeout: Duration,
     ) -> Result<Response, CallError> {
         let endpoint = peer.endpoint.as_ref().map_err(|cause| CallError::NotSent(cause.clone()))?;
-        let body = codec::encode(&Message { cluster, target: peer.id, request });
+        // A probe is how a node learns what another can read, so every release must understand it.
+        let format = if request == Request::Probe { Format::V1 } else { self.replica.format() };
+        let body = format::encode(format, &PeerMessage { cluster, target: peer.id, request });
         let timeout = timeout + TIME_PER_KIB * (body.len() >> 10) as u32;
         let request = self.http.request(Method::POST, endpoint, PATH, timeout);
-        let request = request.header(FROM_HEADER, &self.name).body(body);
+        let request = request.header(FROM_HEADER, &self.name);
+        let request = request.header(READS_HEADER, Format::LATEST.number()).body(body);
         // openraft drops a heartbeat that is slow. Dropping the request would close its connection,
         // and a new one would make the next slower still. So it runs to its end in its own task.
         let exchange =
             tokio::spawn(async { Ok::<_, CallError>(send(request).await?.bytes().await?) });
         let bytes = exchange.await.map_err(|error| CallError::Unknown(error.to_string()))??;
-        let Answer { wall, response } = codec::decode(&bytes)
+        let PeerAnswer { wall, response } = format::decode(&bytes)
             .map_err(|error| CallError::Unknown(format!("{endpoint}: {error}")))?;
         // Anyone at that address answers a probe, and a stranger's clock has no say.
         if !matches!(&response, Response::Report(report) if report.id != peer.id) {

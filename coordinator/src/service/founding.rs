@@ -7,13 +7,15 @@ use flakelease_common::protocol::ApiError;
 use futures_util::future::try_join_all;
 use openraft::errors::{InitializeError, RaftError};
 
-use super::{Service, hex, unavailable};
+use super::{QUORUM_TIMEOUT, Service, hex, unavailable};
 use crate::api::{NodeAddress, NodeInfo};
 use crate::limits::MAX_MEMBERS;
+use crate::message::Change;
 use crate::raft::peers::Peer;
+use crate::records::{ClusterId, Member, NodeId};
 use crate::refusal::{conflict, invalid};
-use crate::storage::records::{ClusterId, Member, NodeId};
-use crate::table::check_name;
+use crate::table::{Op, check_name};
+use crate::version::Format;
 
 /// A cluster's ID comes from its founders' random identities, so that an interrupted
 /// `cluster init` arrives at the same one when it is run again.
@@ -41,8 +43,19 @@ impl Service {
         NodeInfo {
             node: NodeAddress { id: hex(self.peers.me), name, url, peer_url },
             cluster: self.folder.cluster().map(hex),
-            initialised: self.state.read().await.table.limits().is_ok(),
+            initialised: self.replica.applied.read().await.table.limits().is_ok(),
         }
+    }
+
+    /// Starts the table, in the latest format if all the founders can read it.
+    pub(crate) async fn init(&self, op: Op) -> Result<(), ApiError> {
+        op.check()?;
+        self.catch_up(QUORUM_TIMEOUT).await?;
+        let is_new = self.local_table().await.limits().is_err();
+        if is_new && self.survey().await?.values().all(|report| report.reads(Format::LATEST)) {
+            self.change(Change::Upgrade).await?;
+        }
+        self.write(op).await.map(drop)
     }
 
     pub(crate) async fn found(&self, nodes: &[NodeAddress]) -> Result<(), ApiError> {
@@ -59,8 +72,9 @@ impl Service {
         }
         let cluster = cluster_id(members.keys().copied());
 
-        // All are vetted before any is bound, so that a refusal leaves them all as they were.
-        try_join_all(members.iter().map(|(id, member)| self.vet(cluster, *id, member))).await?;
+        // All are checked before any is bound, so that a refusal leaves them all as they were.
+        try_join_all(members.iter().map(|(id, member)| self.check_can_join(cluster, *id, member)))
+            .await?;
         try_join_all(members.iter().map(|(id, member)| self.invite(cluster, *id, member))).await?;
         match self.raft.initialize(members).await {
             Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => Ok(()),
@@ -68,8 +82,8 @@ impl Service {
         }
     }
 
-    /// Checks that the node answers at its peer URL, and is free to join `cluster`.
-    pub(super) async fn vet(
+    /// Checks that the node answers at its peer URL, and is able and free to join `cluster`.
+    pub(super) async fn check_can_join(
         &self,
         cluster: ClusterId,
         id: NodeId,
@@ -83,6 +97,14 @@ impl Service {
             return Err(conflict(format!(
                 "node {name} advertises {peer_url} to its peers, but node {other} answers there: \
                  correct its --peer-advertise"
+            )));
+        }
+        let format = self.replica.format();
+        if !report.reads(format) {
+            return Err(conflict(format!(
+                "node {name} runs release {}, which cannot read this cluster's {format}: start it \
+                 with the release that the members run",
+                report.version
             )));
         }
         match report.cluster {

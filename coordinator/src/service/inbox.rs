@@ -3,20 +3,20 @@
 use flakelease_common::protocol::ApiError;
 use tokio::time::timeout;
 
-use super::membership::CHANGE_PATIENCE;
-use super::{Miss, PATIENCE, Service, hex, no_quorum, unavailable};
-use crate::raft::message::{Answer, Message, Request, Response};
+use super::membership::CHANGE_TIMEOUT;
+use super::{NoAnswer, QUORUM_TIMEOUT, Service, hex, no_quorum, unavailable};
+use crate::message::{PeerAnswer, PeerMessage, Request, Response};
 use crate::raft::network;
 use crate::refusal::conflict;
 
 impl Service {
-    pub(crate) async fn receive(&self, message: Message) -> Result<Answer, ApiError> {
+    pub(crate) async fn receive(&self, message: PeerMessage) -> Result<PeerAnswer, ApiError> {
         let response = self.respond(message).await?;
-        Ok(Answer { wall: self.folder.host.wall(), response })
+        Ok(PeerAnswer { wall: self.folder.host.wall(), response })
     }
 
-    async fn respond(&self, message: Message) -> Result<Response, ApiError> {
-        let Message { cluster, target, request } = message;
+    async fn respond(&self, message: PeerMessage) -> Result<Response, ApiError> {
+        let PeerMessage { cluster, target, request } = message;
         let name = &self.me.name;
         match request {
             Request::Probe => Ok(Response::Report(self.report())),
@@ -29,16 +29,16 @@ impl Service {
                 Err(conflict(format!("node {name} is not in the cluster {}", hex(cluster))))
             }
             Request::RolledBack => {
-                self.folder.condemn();
+                self.folder.retire("the leader found that it lacks entries which it acknowledged");
                 Ok(Response::Done)
             }
             Request::Propose(_) | Request::ReadIndex | Request::Change(_) => {
                 let is_change = matches!(request, Request::Change(_));
-                let patience = if is_change { CHANGE_PATIENCE } else { PATIENCE };
-                match timeout(patience, self.lead(request)).await {
+                let time_limit = if is_change { CHANGE_TIMEOUT } else { QUORUM_TIMEOUT };
+                match timeout(time_limit, self.lead(request)).await {
                     Ok(Ok(response)) => Ok(response),
-                    Ok(Err(Miss::NotTaken)) => Ok(Response::NotLeader),
-                    Ok(Err(Miss::Unknown)) | Err(_) => Err(no_quorum()),
+                    Ok(Err(NoAnswer::NotTaken)) => Ok(Response::NotLeader),
+                    Ok(Err(NoAnswer::Unknown)) | Err(_) => Err(no_quorum()),
                 }
             }
             _ => network::receive(&self.raft, request).await.map_err(unavailable),

@@ -3,46 +3,45 @@
 use openraft::ReadPolicy;
 use openraft::errors::{ClientWriteError, RaftError};
 
-use super::{Miss, Service};
+use super::{NoAnswer, Service};
+use crate::message::{Request, Response};
 use crate::raft::Batch;
-use crate::raft::message::{Refusal, Request, Response};
 use crate::table::{Command, Op};
 
 impl Service {
     /// The caller bounds the wait: a leader that is cut off never finishes what it has accepted.
-    pub(super) async fn lead(&self, request: Request) -> Result<Response, Miss> {
+    pub(super) async fn lead(&self, request: Request) -> Result<Response, NoAnswer> {
         match request {
             Request::Propose(ops) => self.propose(ops).await,
             Request::ReadIndex => self.read_index().await,
             Request::Change(change) => {
                 // Boxed, since this large future would otherwise be part of every write's.
-                let changed = Box::pin(self.change_members(change)).await?;
-                Ok(Response::Changed(changed.map_err(Refusal)))
+                let changed = Box::pin(self.make_change(change)).await?;
+                Ok(Response::Changed(changed))
             }
-            _ => Err(Miss::NotTaken),
+            _ => Err(NoAnswer::NotTaken),
         }
     }
 
-    async fn propose(&self, ops: Vec<Op>) -> Result<Response, Miss> {
-        let now = self.peers.now(&self.voters()).ok_or(Miss::NotTaken)?;
+    pub(super) async fn propose(&self, ops: Vec<Op>) -> Result<Response, NoAnswer> {
+        let now = self.peers.now(&self.voters()).ok_or(NoAnswer::NotTaken)?;
         let batch = Batch(ops.into_iter().map(|op| Command { now, op }).collect());
         match self.raft.client_write(batch).await {
-            Ok(written) => {
-                let outcomes = written.data.into_iter().map(|outcome| outcome.map_err(Refusal));
-                Ok(Response::Outcomes(outcomes.collect()))
+            Ok(written) => Ok(Response::Outcomes { outcomes: written.data }),
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => {
+                Err(NoAnswer::NotTaken)
             }
-            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => Err(Miss::NotTaken),
             // Even an entry that this node has discarded may be committed by a later leader.
-            Err(_) => Err(Miss::Unknown),
+            Err(_) => Err(NoAnswer::Unknown),
         }
     }
 
     /// A round of heartbeats proves that this node still leads. A leader's lease would not: a
     /// follower that restarts forgets having granted it.
-    pub(super) async fn read_index(&self) -> Result<Response, Miss> {
+    pub(super) async fn read_index(&self) -> Result<Response, NoAnswer> {
         let read = self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
-        let index = read.map_err(|_| Miss::NotTaken)?.index();
-        let now = self.peers.now(&self.voters()).ok_or(Miss::NotTaken)?;
+        let index = read.map_err(|_| NoAnswer::NotTaken)?.index();
+        let now = self.peers.now(&self.voters()).ok_or(NoAnswer::NotTaken)?;
         Ok(Response::ReadIndex { index, now })
     }
 }

@@ -11,14 +11,14 @@ use openraft::ChangeMembers;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Miss, PATIENCE, RETRY_PAUSE, Service, no_quorum, unavailable};
+use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, no_quorum, unavailable};
 use crate::limits::MAX_MEMBERS;
-use crate::raft::message::{Change, Request, Response};
+use crate::message::{Change, Request, Response};
+use crate::records::{Member, Membership, NodeId};
 use crate::refusal::conflict;
-use crate::storage::records::{Member, Membership, NodeId};
 
-const CATCH_UP_PATIENCE: Duration = Duration::from_secs(45);
-pub(crate) const CHANGE_PATIENCE: Duration = Duration::from_secs(55);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(45);
+pub(crate) const CHANGE_TIMEOUT: Duration = Duration::from_secs(55);
 
 /// Why a change stopped.
 enum Stop {
@@ -36,59 +36,60 @@ impl From<ApiError> for Stop {
 impl Service {
     /// Has the leader make a change. Returns whether there was anything to do.
     pub(crate) async fn change(&self, change: Change) -> Result<bool, ApiError> {
-        let deadline = Instant::now() + CHANGE_PATIENCE;
-        let first = (self.catch_up(PATIENCE).await?, self.membership(), self.leader());
+        let deadline = Instant::now() + CHANGE_TIMEOUT;
+        let first = (self.catch_up(QUORUM_TIMEOUT).await?, self.membership(), self.leader());
         while Instant::now() < deadline {
             if let Ok(Response::Changed(changed)) =
                 self.ask_leader(Request::Change(change.clone()), deadline).await
             {
                 // An earlier try may have done the work, and lost its answer with its leader.
                 let moved = self.membership() != first.1 || self.leader() != first.2;
-                return changed.map(|changed| changed || moved).map_err(|refusal| refusal.0);
+                return changed.map(|changed| changed || moved);
             }
             sleep(RETRY_PAUSE).await;
-            self.catch_up(PATIENCE).await?;
+            self.catch_up(QUORUM_TIMEOUT).await?;
         }
         Err(no_quorum())
     }
 
-    pub(super) async fn change_members(
+    pub(super) async fn make_change(
         &self,
         change: Change,
-    ) -> Result<Result<bool, ApiError>, Miss> {
+    ) -> Result<Result<bool, ApiError>, NoAnswer> {
         let _alone = self.changing.lock().await;
         // Only a leader that has applied its whole log knows the members.
         self.read_index().await?;
         let before = self.membership();
         let done = match change {
-            Change::Add { id, member } => self.reshape(Some((id, member)), None).await,
+            Change::Add { id, member } => self.change_members(Some((id, member)), None).await,
             Change::Replace { name, id, member } => {
-                self.reshape(Some((id, member)), Some(name)).await
+                self.change_members(Some((id, member)), Some(name)).await
             }
-            Change::Remove { name } => self.reshape(None, Some(name)).await,
+            Change::Remove { name } => self.change_members(None, Some(name)).await,
+            Change::Upgrade => return self.upgrade_as_leader().await,
             Change::Lead { name } => return Ok(self.make_leader(&name).await),
         };
         match done {
             Ok(()) => Ok(Ok(self.membership() != before)),
             Err(Stop::Refused(error)) => Ok(Err(error)),
-            Err(Stop::NotLeader) => Err(Miss::NotTaken),
+            Err(Stop::NotLeader) => Err(NoAnswer::NotTaken),
         }
     }
 
-    async fn reshape(
+    async fn change_members(
         &self,
         newcomer: Option<(NodeId, Member)>,
         leaver: Option<String>,
     ) -> Result<(), Stop> {
         let current = self.membership();
-        let removed = self.state.read().await.removed.clone();
+        let removed = self.replica.applied.read().await.removed.clone();
         let Plan { voters, leavers } =
             plan(&current, &removed, newcomer.as_ref(), leaver.as_deref())?;
 
         let cluster = self.folder.cluster().ok_or(Stop::NotLeader)?;
         let mut up: BTreeSet<_> = self.reachable(&current).await;
         if let Some((id, member)) = &newcomer {
-            self.vet(cluster, *id, member).await?;
+            self.check_can_join(cluster, *id, member).await?;
             up.insert(*id);
         }
         require_quorum(&voters, &up)?;
@@ -116,7 +117,7 @@ impl Service {
     }
 
     async fn reconfigure(&self, change: ChangeMembers<NodeId, Member>) -> Result<(), Stop> {
-        match timeout(PATIENCE, self.raft.change_membership(change, false)).await {
+        match timeout(QUORUM_TIMEOUT, self.raft.change_membership(change, false)).await {
             Ok(Ok(_)) => Ok(()),
             // Deposed, or an earlier change is not yet committed: either way, start over.
             Ok(Err(_)) => Err(Stop::NotLeader),
@@ -126,7 +127,7 @@ impl Service {
 
     async fn await_catch_up(&self, id: NodeId, name: &str) -> Result<(), Stop> {
         let goal = self.raft.metrics().borrow_watched().last_log_index;
-        let wait = self.raft.wait(Some(CATCH_UP_PATIENCE));
+        let wait = self.raft.wait(Some(CATCH_UP_TIMEOUT));
         let caught_up = wait.metrics(
             |metrics| match &metrics.replication {
                 Some(all) => all.get(&id).copied().flatten().map(|matched| matched.index) >= goal,

@@ -3,12 +3,15 @@
 //! A write goes through `proposer` to the leader's log. A read asks the leader how far the log is
 //! committed, waits until this node has applied that much, and looks at its own table.
 
+mod advice;
+mod comparison;
 mod founding;
 mod inbox;
 mod leader;
 mod membership;
 mod proposer;
 mod status;
+mod upgrade;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,21 +20,23 @@ use flakelease_common::WallTime;
 use flakelease_common::net::client::CallError;
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use openraft::async_runtime::WatchReceiver;
-use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock, mpsc};
+use tokio::sync::{Mutex, OwnedRwLockReadGuard, mpsc};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub(crate) use self::founding::cluster_id;
-pub(crate) use self::membership::CHANGE_PATIENCE;
+pub(crate) use self::membership::CHANGE_TIMEOUT;
+use crate::digest::Verdict;
+use crate::message::{Request, Response};
 use crate::metrics::Metrics;
 use crate::raft::Raft;
-use crate::raft::message::{Request, Response};
+use crate::raft::machine::Replica;
 use crate::raft::peers::{Peer, Peers};
+use crate::records::{Applied, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
-use crate::storage::records::{Applied, Member, Membership, NodeId};
 use crate::table::Table;
 
 /// How long a request waits for a quorum. It spans several elections.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(4);
+pub(crate) const QUORUM_TIMEOUT: Duration = Duration::from_secs(4);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// A deposed leader still answers what its successor commits, so it gets this long to do so.
 const DEPOSED_GRACE: Duration = Duration::from_millis(100);
@@ -41,16 +46,18 @@ pub(crate) struct Service {
     pub(crate) raft: Raft,
     pub(crate) folder: Arc<Folder>,
     pub(crate) metrics: Metrics,
-    state: Arc<RwLock<Applied>>,
+    replica: Arc<Replica>,
     peers: Arc<Peers>,
     writes: mpsc::UnboundedSender<proposer::Write>,
     /// Held for the length of a change of members.
     changing: Mutex<()>,
+    /// How this node's table last compared with the others'.
+    verdict: std::sync::Mutex<Verdict>,
 }
 
 /// Why the leader gave no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Miss {
+enum NoAnswer {
     /// The request certainly had no effect.
     NotTaken,
     /// It may yet take effect.
@@ -62,15 +69,16 @@ impl Service {
     pub(crate) fn new(
         me: Member,
         raft: Raft,
-        state: Arc<RwLock<Applied>>,
+        replica: Arc<Replica>,
         peers: Arc<Peers>,
         folder: Arc<Folder>,
         metrics: Metrics,
     ) -> (Arc<Self>, impl Future<Output = ()> + Send) {
         // Bounded by the limits on connections and on requests in flight.
         let (writes, queue) = mpsc::unbounded_channel();
-        let changing = Mutex::default();
-        let service = Arc::new(Self { me, raft, folder, metrics, state, peers, writes, changing });
+        let (changing, verdict) = (Mutex::default(), Verdict::Agrees.into());
+        let service =
+            Arc::new(Self { me, raft, folder, metrics, replica, peers, writes, changing, verdict });
         (service.clone(), proposer::run(service, queue))
     }
 
@@ -78,7 +86,7 @@ impl Service {
     pub(crate) async fn read(
         &self,
     ) -> Result<(OwnedRwLockReadGuard<Applied, Table>, WallTime), ApiError> {
-        let now = self.catch_up(PATIENCE).await?;
+        let now = self.catch_up(QUORUM_TIMEOUT).await?;
         let table = self.local_table().await;
         table.limits()?;
         Ok((table, now))
@@ -86,12 +94,14 @@ impl Service {
 
     /// The table as far as this node has applied the log. No entry is applied while it is held.
     pub(crate) async fn local_table(&self) -> OwnedRwLockReadGuard<Applied, Table> {
-        OwnedRwLockReadGuard::map(self.state.clone().read_owned().await, |state| &state.table)
+        OwnedRwLockReadGuard::map(self.replica.applied.clone().read_owned().await, |state| {
+            &state.table
+        })
     }
 
-    async fn catch_up(&self, patience: Duration) -> Result<WallTime, ApiError> {
+    async fn catch_up(&self, time_limit: Duration) -> Result<WallTime, ApiError> {
         self.require_cluster()?;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + time_limit;
         while Instant::now() < deadline {
             if let Ok(Response::ReadIndex { index, now }) =
                 self.ask_leader(Request::ReadIndex, deadline).await
@@ -108,7 +118,7 @@ impl Service {
     /// Whether this node is a member that could answer a read now.
     pub(crate) async fn ready(&self) -> Result<(), ApiError> {
         self.catch_up(Duration::from_secs(1)).await?;
-        self.state.read().await.table.limits()?;
+        self.replica.applied.read().await.table.limits()?;
         let is_member = self.membership().members.contains_key(&self.peers.me);
         is_member.then_some(()).ok_or_else(|| unavailable("this node has been removed"))
     }
@@ -125,17 +135,17 @@ impl Service {
 
     /// Has the leader, which may be this node, serve one request. A leader that is cut off or
     /// paused would never answer, so the wait ends when another takes its place.
-    async fn ask_leader(&self, request: Request, deadline: Instant) -> Result<Response, Miss> {
-        let (leader, member) = self.leader().ok_or(Miss::NotTaken)?;
+    async fn ask_leader(&self, request: Request, deadline: Instant) -> Result<Response, NoAnswer> {
+        let (leader, member) = self.leader().ok_or(NoAnswer::NotTaken)?;
         let answer = async {
             if leader == self.peers.me {
                 return self.lead(request).await;
             }
-            let patience = deadline - Instant::now();
-            match self.peers.call(&Peer::new(leader, &member), request, patience).await {
-                Ok(Response::NotLeader) | Err(CallError::NotSent(_)) => Err(Miss::NotTaken),
+            let time_limit = deadline - Instant::now();
+            match self.peers.call(&Peer::new(leader, &member), request, time_limit).await {
+                Ok(Response::NotLeader) | Err(CallError::NotSent(_)) => Err(NoAnswer::NotTaken),
                 Ok(response) => Ok(response),
-                Err(_) => Err(Miss::Unknown),
+                Err(_) => Err(NoAnswer::Unknown),
             }
         };
         let deposed = async {
@@ -143,8 +153,8 @@ impl Service {
             sleep(DEPOSED_GRACE).await;
         };
         tokio::select! {
-            answer = timeout_at(deadline, answer) => answer.unwrap_or(Err(Miss::Unknown)),
-            () = deposed => Err(Miss::Unknown),
+            answer = timeout_at(deadline, answer) => answer.unwrap_or(Err(NoAnswer::Unknown)),
+            () = deposed => Err(NoAnswer::Unknown),
         }
     }
 

@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Miss, PATIENCE, RETRY_PAUSE, Service, no_quorum};
-use crate::raft::message::{Request, Response};
+use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, no_quorum};
+use crate::message::{Request, Response};
 use crate::table::{Op, Outcome};
 
 const MAX_BATCH: usize = 1024;
@@ -31,7 +31,7 @@ impl Service {
         let (answer, answered) = oneshot::channel();
         // If the proposer has gone, so has the sender, and the wait below ends at once.
         let _ = self.writes.send(Write { op, answer });
-        let outcome = timeout(PATIENCE, answered).await.ok().and_then(Result::ok);
+        let outcome = timeout(QUORUM_TIMEOUT, answered).await.ok().and_then(Result::ok);
         let outcome = outcome.unwrap_or_else(|| Err(no_quorum()));
         self.metrics.count(label, &outcome, started.elapsed());
         outcome
@@ -45,14 +45,14 @@ impl Service {
                 return;
             }
             let ops = batch.iter().map(|write| write.op.clone()).collect();
-            match self.ask_leader(Request::Propose(ops), Instant::now() + PATIENCE).await {
-                Ok(Response::Outcomes(outcomes)) => {
+            match self.ask_leader(Request::Propose(ops), Instant::now() + QUORUM_TIMEOUT).await {
+                Ok(Response::Outcomes { outcomes }) => {
                     for (write, outcome) in batch.into_iter().zip(outcomes) {
-                        let _ = write.answer.send(outcome.map_err(|refusal| refusal.0));
+                        let _ = write.answer.send(outcome);
                     }
                     return;
                 }
-                Err(Miss::NotTaken) => {}
+                Err(NoAnswer::NotTaken) => {}
                 // A second try of these gives the same answer whether or not the first took
                 // effect. The rest are dropped, which their callers report as `unavailable`.
                 _ => {

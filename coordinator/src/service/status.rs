@@ -3,19 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use flakelease_common::{WallTime, format_duration};
 use futures_util::future::join_all;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::InstantOf;
 
-use super::{Service, hex};
+use super::{Service, advice, hex};
 use crate::api::{MemberRole, MemberState, MemberStatus, Status};
+use crate::digest::Verdict;
+use crate::lock::lock;
+use crate::message::{Details, Report};
 use crate::metrics::Gauges;
 use crate::raft::Types;
-use crate::raft::message::Report;
 use crate::raft::peers::Peer;
-use crate::storage::records::{Member, Membership, NodeId};
+use crate::records::{Member, Membership, NodeId};
+use crate::version::Format;
 
 impl Service {
     pub(crate) fn report(&self) -> Report {
@@ -31,6 +33,10 @@ impl Service {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             leads: (metrics.state.is_leader() && has_quorum).then_some(metrics.current_term),
             applied: metrics.last_applied.map_or(0, |id| id.index),
+            details: Details {
+                highest_format: Format::LATEST.number(),
+                checkpoints: lock(&self.replica.checkpoints).to_vec(),
+            },
         }
     }
 
@@ -42,7 +48,7 @@ impl Service {
     }
 
     /// What answers at each member's address.
-    async fn probe(&self, membership: &Membership) -> BTreeMap<NodeId, Report> {
+    pub(super) async fn probe(&self, membership: &Membership) -> BTreeMap<NodeId, Report> {
         let ask = async |(id, member): (&NodeId, &Member)| match *id == self.peers.me {
             true => Some((*id, self.report())),
             false => Some((*id, self.peers.probe(&Peer::new(*id, member)).await.ok()?)),
@@ -86,20 +92,24 @@ impl Service {
             lag: up(id).map(|report| furthest - report.applied),
             clock_offset_ms: up(id).and_then(|_| self.peers.offset(*id, &voters)),
             version: up(id).map(|report| report.version.clone()),
+            highest_format: up(id).map(Report::highest_format),
         };
         let mut members: Vec<_> = membership.members.iter().map(describe).collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
+        let format = self.replica.format();
         let margin = |set: &BTreeSet<NodeId>| {
-            set.iter().filter_map(up).count().checked_sub(set.len() / 2 + 1).map(|n| n as u32)
+            let able = set.iter().filter_map(up).filter(|report| report.reads(format));
+            able.count().checked_sub(set.len() / 2 + 1).map(|n| n as u32)
         };
 
-        let table = &self.state.read().await.table;
+        let table = &self.replica.applied.read().await.table;
         let limits = table.limits().ok();
         let mut status = Status {
             name: self.me.name.clone(),
             leader: leader.map(|report| report.member.name.clone()),
             term: leader.and_then(|report| report.leads),
             cluster: self.folder.cluster().map(hex),
+            format: format.number(),
             members,
             survivable_failures: membership.voters.iter().map(margin).min().flatten(),
             now,
@@ -110,7 +120,10 @@ impl Service {
             pools: table.pool_use(now),
             advice: Vec::new(),
         };
-        status.advice = advice(&status, &self.me.url, membership.voters.len() > 1);
+        status.advice = advice::advice(&status, &self.me.url, membership.voters.len() > 1);
+        if let Verdict::Disputed { index } = *lock(&self.verdict) {
+            status.advice.push(advice::disputed_tables(index));
+        }
         status
     }
 
@@ -124,11 +137,13 @@ impl Service {
             let answers = heard.get(&id).copied().flatten().is_some_and(|at| self.is_recent(*at));
             (member.name, answers || id == self.peers.me, self.peers.offset(id, &voters))
         };
-        let table = &self.state.read().await.table;
+        let table = &self.replica.applied.read().await.table;
         Gauges {
             leads: report.leads.is_some(),
             applied: report.applied,
             voters: voters.len(),
+            format: table.format.number(),
+            tables_differ: *lock(&self.verdict) != Verdict::Agrees,
             members: report
                 .leads
                 .map(|_| members.into_iter().map(peer).collect())
@@ -138,68 +153,4 @@ impl Service {
             pools: table.pool_use(now),
         }
     }
-}
-
-fn advice(status: &Status, url: &str, mid_change: bool) -> Vec<String> {
-    let name = &status.name;
-    if status.members.is_empty() {
-        return vec![format!(
-            "{name} belongs to no cluster yet. For a new cluster, run `flakelease cluster init`. \
-             To add it to one, run `flakelease member add {url}` against that cluster, or \
-             `flakelease member replace {name} {url}` if it was a member and has lost its data."
-        )];
-    }
-    let mut advice = Vec::new();
-    if status.survivable_failures.is_none() {
-        advice.push(
-            "There is no quorum. Bring the missing members back; if they are lost for good, stop \
-             the rest and run `flakelease cluster init --restore` on empty nodes."
-                .to_owned(),
-        );
-    } else if status.leader.is_none() {
-        advice.push(format!("{name} sees no leader. If this lasts, check the peer ports."));
-    } else if status.max_ttl_ms.is_none() {
-        advice.push("The cluster is not initialised: run `flakelease cluster init` again.".into());
-    }
-    if mid_change {
-        advice.push("A change of members is unfinished: run that command again.".to_owned());
-    }
-    advice.extend(
-        status.members.iter().filter_map(|member| member_advice(member, status.max_skew_ms)),
-    );
-    advice.extend(status.not_before.map(|end| wait_advice(end, status.now)));
-    let full = status.pools.iter().filter(|pool| pool.free + pool.lapsed == 0);
-    advice.extend(full.map(|pool| format!("Pool {} has no worker left to grant.", pool.name)));
-    advice
-}
-
-fn member_advice(member: &MemberStatus, max_skew_ms: Option<u64>) -> Option<String> {
-    let MemberStatus { name, url, peer_url, .. } = member;
-    let offset = member.clock_offset_ms.unwrap_or(0).unsigned_abs();
-    Some(match member.state {
-        MemberState::Wiped => format!(
-            "{name} has come back without its data, and has no vote. Run `flakelease member \
-             replace {name} {url}`."
-        ),
-        MemberState::Unreachable => format!(
-            "{name} does not answer at {peer_url}. Start it; if its disk is lost, start an empty \
-             node and run `flakelease member replace {name} URL`."
-        ),
-        MemberState::Up if member.role == MemberRole::Learner => {
-            format!("{name} has no vote yet. Run the `member add` or `member replace` again.")
-        }
-        MemberState::Up if offset > max_skew_ms?.max(1000) / 2 => {
-            let offset = format_duration(Duration::from_millis(offset));
-            format!("The clock of {name} is {offset} from the cluster's. Correct it.")
-        }
-        MemberState::Up => return None,
-    })
-}
-
-fn wait_advice(end: WallTime, now: WallTime) -> String {
-    format!(
-        "No lease is granted for another {}, until {end}: agents of an earlier cluster may be \
-         minting until then. Make again any reservation that this cluster does not know of.",
-        format_duration(end.since(now))
-    )
 }

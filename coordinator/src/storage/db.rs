@@ -7,11 +7,9 @@ use std::ops::RangeBounds;
 use std::path::Path;
 use std::time::Duration;
 
-use super::damaged;
-use super::folder::sync_parent;
+use super::files::{LOG, damaged, sync_parent};
 use crate::host::Host;
 
-pub(super) const DIR: &str = "log";
 /// sled moves a page of large values into `blobs/`, which it never syncs. Sixteen of these, a
 /// full page, stay well below that size.
 const CHUNK_BYTES: usize = 4000;
@@ -37,7 +35,7 @@ pub(super) struct Contents {
 
 impl Db {
     pub(super) fn open(folder: &Path) -> io::Result<(Self, Contents)> {
-        let dir = folder.join(DIR);
+        let dir = folder.join(LOG);
         std::panic::catch_unwind(|| Self::read(&dir))
             .unwrap_or_else(|_| Err(damaged("sled cannot make sense of the log")))
     }

@@ -1,25 +1,29 @@
-//! The data folder itself: its lock, the node's identity, and files that are replaced whole.
+//! The data folder itself: its lock, its format and the node's identity.
+//!
+//! The folder's format is that of its identity file. It is raised before any record of a later
+//! format is written, so that an older release refuses the folder at once, and by name.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::codec::{self, Record};
-use super::records::{ClusterId, Identity};
-use super::{damaged, marker};
+use super::files::{self, IDENTITY, create_dir_durably, damaged, replace};
+use super::marker;
 use crate::error::{Failure, NodeError};
+use crate::format::{self, Record};
 use crate::host::Host;
 use crate::lock::lock;
-
-const IDENTITY: &str = "identity";
+use crate::records::{ClusterId, Identity};
+use crate::version::Format;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
     dir: PathBuf,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) failure: Failure,
-    identity: Mutex<Identity>,
+    identity: Mutex<(Identity, Format)>,
+    amending: Mutex<()>,
     _lock: File,
 }
 
@@ -39,13 +43,17 @@ impl Folder {
             TryLockError::Error(error) => failed(error),
         })?;
 
-        let stored = read::<Identity>(&dir.join(IDENTITY)).map_err(failed)?;
+        let bytes = files::read(&dir.join(IDENTITY)).map_err(failed)?;
+        let stored: Option<Identity> =
+            bytes.as_deref().map(format::decode).transpose().map_err(failed)?;
+        let format = bytes.as_deref().map(format::of).unwrap_or_default();
         let mut identity = match &stored {
             Some(identity) => identity.clone(),
             None => new_identity(dir, &*host).map_err(failed)?,
         };
-        if identity.rolled_back {
-            return Err(failed(rolled_back()));
+        if identity.retired {
+            let cause = "its log or its table was found to differ from the cluster's";
+            return Err(failed(damaged(cause)));
         }
         if let Some(name) = name.filter(|name| *name != identity.name) {
             if identity.cluster.is_some() {
@@ -58,10 +66,12 @@ impl Folder {
             name.clone_into(&mut identity.name);
         }
         if stored.as_ref() != Some(&identity) {
-            replace(&dir.join(IDENTITY), &codec::encode(&identity), &*host).map_err(failed)?;
+            replace(&dir.join(IDENTITY), &format::encode(format, &identity), &*host)
+                .map_err(failed)?;
         }
-        let (dir, identity) = (dir.to_owned(), Mutex::new(identity));
-        Ok(Self { dir, host, failure: Failure::default(), identity, _lock: lock })
+        let (dir, identity) = (dir.to_owned(), Mutex::new((identity, format)));
+        let (failure, amending) = Default::default();
+        Ok(Self { dir, host, failure, identity, amending, _lock: lock })
     }
 
     pub(crate) fn dir(&self) -> &Path {
@@ -69,33 +79,53 @@ impl Folder {
     }
 
     pub(crate) fn identity(&self) -> Identity {
-        lock(&self.identity).clone()
+        lock(&self.identity).0.clone()
     }
 
     pub(crate) fn cluster(&self) -> Option<ClusterId> {
-        lock(&self.identity).cluster
+        lock(&self.identity).0.cluster
+    }
+
+    pub(super) fn format(&self) -> Format {
+        lock(&self.identity).1
     }
 
     /// Binds the node to `cluster` for good. Returns false if it belongs to another.
     pub(crate) fn join(&self, cluster: ClusterId) -> io::Result<bool> {
-        self.amend(|identity| identity.cluster = identity.cluster.or(Some(cluster)))?;
+        self.amend(|(identity, _)| identity.cluster = identity.cluster.or(Some(cluster)))?;
         Ok(self.cluster() == Some(cluster))
     }
 
     /// Stops the node, now and at every later start.
-    pub(crate) fn condemn(&self) {
+    pub(crate) fn retire(&self, cause: &str) {
         // If the write fails, the node stops on that error instead.
-        let _ = self.amend(|identity| identity.rolled_back = true);
-        self.fail(rolled_back());
+        let _ = self.amend(|(identity, _)| identity.retired = true);
+        self.fail(damaged(cause));
     }
 
-    fn amend(&self, change: impl FnOnce(&mut Identity)) -> io::Result<()> {
-        let mut identity = lock(&self.identity);
-        let mut changed = identity.clone();
+    /// Encodes a record that is about to be written to this folder.
+    pub(super) fn encode(&self, record: &impl Record) -> io::Result<Vec<u8>> {
+        let encoded = format::encode(self.format(), record);
+        self.admit(&encoded).map(|()| encoded)
+    }
+
+    /// Raises the folder's format to that of a record that is about to be written to it.
+    pub(super) fn admit(&self, encoded: &[u8]) -> io::Result<()> {
+        match format::of(encoded) {
+            needed if needed > self.format() => self.amend(|(_, format)| *format = needed),
+            _ => Ok(()),
+        }
+    }
+
+    fn amend(&self, change: impl FnOnce(&mut (Identity, Format))) -> io::Result<()> {
+        // Readers take only the other lock, and so never wait for the disk.
+        let _alone = lock(&self.amending);
+        let before = lock(&self.identity).clone();
+        let mut changed = before.clone();
         change(&mut changed);
-        if changed != *identity {
-            self.replace(IDENTITY, &codec::encode(&changed))?;
-            *identity = changed;
+        if changed != before {
+            self.replace(IDENTITY, &format::encode(changed.1, &changed.0))?;
+            *lock(&self.identity) = changed;
         }
         Ok(())
     }
@@ -111,52 +141,13 @@ impl Folder {
     }
 }
 
-fn rolled_back() -> io::Error {
-    damaged("the leader found that it lacks log entries which this node had acknowledged")
-}
-
 /// The identity is written last, so a folder without one has never been used, or is damaged.
 fn new_identity(dir: &Path, host: &dyn Host) -> io::Result<Identity> {
-    if dir.join(super::db::DIR).exists() || dir.join(super::snapshot::FILE).exists() {
+    if dir.join(files::LOG).exists() || dir.join(files::SNAPSHOT).exists() {
         return Err(damaged("it holds a log or a snapshot, but no identity file"));
     }
     marker::create(dir, host)?;
     let node: u64 = rand::random();
     let name = format!("node-{:06x}", node >> 40);
-    Ok(Identity { node, name, cluster: None, rolled_back: false })
-}
-
-/// The record in a file; `None` if there is no such file.
-pub(super) fn read<R: Record>(path: &Path) -> io::Result<Option<R>> {
-    match fs::read(path) {
-        Ok(bytes) => codec::decode(&bytes).map(Some),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// After a crash at any point, `path` holds either what it held before, or all of `bytes`.
-pub(crate) fn replace(path: &Path, bytes: &[u8], host: &dyn Host) -> io::Result<()> {
-    let temporary = path.with_added_extension("partial");
-    let write = || {
-        let mut file = File::create(&temporary)?;
-        file.write_all(bytes)?;
-        host.sync(&file)?;
-        fs::rename(&temporary, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&temporary)))?;
-    sync_parent(path)
-}
-
-/// A new file or folder is durable only once the folder that lists it has been synced.
-pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
-}
-
-fn create_dir_durably(dir: &Path) -> io::Result<()> {
-    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
-    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
-    fs::create_dir_all(dir)?;
-    missing.into_iter().try_for_each(sync_parent)
+    Ok(Identity { node, name, cluster: None, retired: false })
 }

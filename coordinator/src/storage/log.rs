@@ -12,13 +12,14 @@ use std::sync::{Arc, Mutex, mpsc};
 use tokio::sync::oneshot;
 
 use super::db::{Contents, Db};
+use super::files::damaged;
 use super::folder::Folder;
 use super::marker::Marker;
-use super::records::{Entry, Head, Link, LogId, Mark, Vote};
 use super::writer::{Change, Job, Writer};
-use super::{codec, damaged};
+use crate::format;
 use crate::lock::lock;
 use crate::metrics::Histogram;
+use crate::records::{Entry, Head, Link, LogId, Mark, Vote};
 
 #[derive(Debug, Default)]
 struct Log {
@@ -125,13 +126,13 @@ fn stopped() -> io::Error {
 /// The longest unbroken log in `contents`, provided that it reaches `mark`. What lies beyond a
 /// break was being written during a crash, and had not been acknowledged.
 fn recover(contents: Contents, mark: Mark) -> io::Result<Log> {
-    let head: Head = contents.head.as_deref().map(codec::decode).transpose()?.unwrap_or_default();
+    let head: Head = contents.head.as_deref().map(format::decode).transpose()?.unwrap_or_default();
     if head.vote < mark.vote {
         return Err(damaged("the log has lost this node's latest vote"));
     }
     let mut log = Log { head, entries: BTreeMap::new() };
     for (index, bytes) in contents.entries.range(head.purged.map_or(0, |id| id.index + 1)..) {
-        match codec::decode::<Link>(bytes) {
+        match format::decode::<Link>(bytes) {
             Ok(link) if link.previous == log.last() && link.entry.id.index == *index => {
                 log.entries.insert(*index, link.entry);
             }

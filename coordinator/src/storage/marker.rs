@@ -11,11 +11,12 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use super::records::Mark;
-use super::{codec, damaged, folder};
+use super::files::{self, MARKER, damaged};
+use crate::format;
 use crate::host::Host;
+use crate::records::Mark;
+use crate::version::Format;
 
-const FILE: &str = "marker";
 /// A length byte, the record, and zeros. A constant size spares the file system a second write.
 const SIZE: usize = 128;
 
@@ -23,24 +24,24 @@ const SIZE: usize = 128;
 pub(super) struct Marker(File);
 
 pub(super) fn create(dir: &Path, host: &dyn Host) -> io::Result<()> {
-    folder::replace(&dir.join(FILE), &padded(Mark::default()), host)
+    files::replace(&dir.join(MARKER), &padded(Format::default(), Mark::default()), host)
 }
 
 impl Marker {
     pub(super) fn open(dir: &Path) -> io::Result<(Self, Mark)> {
-        let path = dir.join(FILE);
+        let path = dir.join(MARKER);
         if !path.exists() {
             return Err(damaged("the marker file is missing"));
         }
         let bytes = fs::read(&path)?;
         let record = bytes.split_first().and_then(|(length, rest)| rest.get(..(*length).into()));
-        let mark = codec::decode(record.unwrap_or_default())?;
+        let mark = format::decode(record.unwrap_or_default())?;
         Ok((Self(File::options().write(true).open(path)?), mark))
     }
 
-    pub(super) fn write(&mut self, mark: Mark) -> io::Result<()> {
+    pub(super) fn write(&mut self, format: Format, mark: Mark) -> io::Result<()> {
         self.0.rewind()?;
-        self.0.write_all(&padded(mark))
+        self.0.write_all(&padded(format, mark))
     }
 
     pub(super) fn sync(&self, host: &dyn Host) -> io::Result<()> {
@@ -48,8 +49,8 @@ impl Marker {
     }
 }
 
-fn padded(mark: Mark) -> Vec<u8> {
-    let mut bytes = codec::encode(&mark);
+fn padded(format: Format, mark: Mark) -> Vec<u8> {
+    let mut bytes = format::encode(format, &mark);
     bytes.insert(0, bytes.len() as u8);
     bytes.resize(SIZE, 0);
     bytes

@@ -2,7 +2,7 @@
 //!
 //! | entry      | holds                                       | written                    |
 //! |------------|---------------------------------------------|----------------------------|
-//! | `identity` | the node's Raft ID, its name, its cluster   | replaced whole             |
+//! | `identity` | the node's Raft ID, name and cluster        | replaced whole             |
 //! | `log/`     | the Raft log and the vote, in sled          | appended, then `fdatasync` |
 //! | `marker`   | what `log/` is known to hold                | in place, after each sync  |
 //! | `snapshot` | the lease table at one point of the log     | replaced whole             |
@@ -11,12 +11,11 @@
 //! Nothing is acknowledged before it is on stable storage, and a folder that has lost anything
 //! acknowledged is refused. Such a refusal is an [`io::ErrorKind::InvalidData`].
 
-pub(crate) mod codec;
 mod db;
+pub(crate) mod files;
 pub(crate) mod folder;
 pub(crate) mod log;
 mod marker;
-pub(crate) mod records;
 pub(crate) mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -27,9 +26,9 @@ use std::sync::Arc;
 
 use self::folder::Folder;
 use self::log::LogStore;
-use self::records::Applied;
 use self::snapshot::SnapshotFile;
 use crate::metrics::Histogram;
+use crate::records::Applied;
 
 /// Opens what `folder` holds, and checks that its parts fit together.
 pub(crate) fn open(
@@ -39,8 +38,4 @@ pub(crate) fn open(
     let (snapshot, applied) = SnapshotFile::open(folder.clone())?;
     let log = LogStore::open(folder, applied.last, sync_seconds)?;
     Ok((log, snapshot, applied))
-}
-
-fn damaged(cause: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, cause.into())
 }

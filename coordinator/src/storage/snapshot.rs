@@ -3,38 +3,24 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use super::folder::{self, Folder};
-use super::records::{Applied, LogId, Membership};
+use super::files::{self, SNAPSHOT};
+use super::folder::Folder;
+use crate::format;
 use crate::lock::lock;
-
-pub(super) const FILE: &str = "snapshot";
-
-/// The point of the log that a snapshot stands for.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Position {
-    pub(crate) last: Option<LogId>,
-    pub(crate) membership_at: Option<LogId>,
-    pub(crate) membership: Membership,
-}
-
-impl From<&Applied> for Position {
-    fn from(applied: &Applied) -> Self {
-        let Applied { last, membership_at, .. } = *applied;
-        Self { last, membership_at, membership: applied.membership.clone() }
-    }
-}
+use crate::records::{Applied, Position};
 
 #[derive(Debug)]
 pub(crate) struct SnapshotFile {
     folder: Arc<Folder>,
-    /// Of the file. The lock is held across each read and write.
+    /// The point of the log that the file stands for. The lock is held across each read and write.
     position: Mutex<Option<Position>>,
 }
 
 impl SnapshotFile {
     /// Also gives the snapshot's contents, or an empty state if there is none.
     pub(super) fn open(folder: Arc<Folder>) -> io::Result<(Self, Applied)> {
-        let applied = folder::read::<Applied>(&folder.dir().join(FILE))?;
+        let bytes = files::read(&folder.dir().join(SNAPSHOT))?;
+        let applied: Option<Applied> = bytes.as_deref().map(format::decode).transpose()?;
         let position = Mutex::new(applied.as_ref().map(Position::from));
         Ok((Self { folder, position }, applied.unwrap_or_default()))
     }
@@ -43,7 +29,8 @@ impl SnapshotFile {
     pub(crate) fn save(&self, position: &Position, encoded: &[u8]) -> io::Result<()> {
         let mut stored = lock(&self.position);
         if stored.as_ref().is_none_or(|stored| stored.last <= position.last) {
-            self.folder.replace(FILE, encoded)?;
+            self.folder.admit(encoded)?;
+            self.folder.replace(SNAPSHOT, encoded)?;
             *stored = Some(position.clone());
         }
         Ok(())
@@ -54,8 +41,8 @@ impl SnapshotFile {
         let Some(position) = stored.clone() else { return Ok(None) };
         // Checked here, so that a disk that has rotted stops this node and not the receiver.
         let read = || {
-            let encoded = std::fs::read(self.folder.dir().join(FILE))?;
-            super::codec::body::<Applied>(&encoded)?;
+            let encoded = std::fs::read(self.folder.dir().join(SNAPSHOT))?;
+            format::verify::<Applied>(&encoded)?;
             Ok(encoded)
         };
         Ok(Some((position, read().map_err(|error| self.folder.fail(error))?)))

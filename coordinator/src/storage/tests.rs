@@ -11,14 +11,16 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tempfile::{TempDir, tempdir};
 
-use super::records::{Entry, Head, LogId, Payload, Vote};
 use super::*;
 use crate::NodeError;
+use crate::format;
 use crate::metrics::latency_histogram;
 use crate::raft::Types;
-use crate::raft::machine::Machine;
+use crate::raft::machine::{Machine, shipped_rules};
+use crate::records::{Entry, Head, LogId, Payload, Vote};
 use crate::table::{Command, Op};
 use crate::tests::rig::{TestHost, copy_dir};
+use crate::version::Format;
 
 pub(crate) struct Opened {
     pub(crate) log: LogStore,
@@ -50,7 +52,7 @@ impl Opened {
     }
 
     /// Closes the folder, and gives all that it held.
-    fn close(self) -> (records::Identity, Head, Vec<Entry>, Applied) {
+    fn close(self) -> (crate::records::Identity, Head, Vec<Entry>, Applied) {
         let Self { log, snapshot, applied, folder, .. } = self;
         let held = (folder.identity(), log.reader.head(), log.reader.entries(..), applied);
         drop((log, snapshot));
@@ -79,7 +81,7 @@ async fn used_folder() -> TempDir {
     store.log.save_vote(Vote { term: 1, leader: 1, committed: true }).await.unwrap();
     store.append_each(1, 0..30);
     let applied = Applied { last: Some(id(1, 9)), ..Applied::default() };
-    store.snapshot.save(&(&applied).into(), &codec::encode(&applied)).unwrap();
+    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).unwrap();
     store.log.purge(id(1, 9)).unwrap();
     store.log.truncate_after(Some(id(1, 24))).await.unwrap();
     store.append_each(2, 25..40);
@@ -101,8 +103,8 @@ struct Fresh;
 impl StoreBuilder<Types, LogStore, Machine, TempDir> for Fresh {
     async fn build(&self) -> Result<(TempDir, LogStore, Machine), StorageError<Types>> {
         let dir = tempdir().unwrap();
-        let Opened { log, snapshot, applied, host, .. } = open(dir.path()).unwrap();
-        Ok((dir, log, Machine::new(applied, snapshot, host, None)))
+        let Opened { log, snapshot, applied, .. } = open(dir.path()).unwrap();
+        Ok((dir, log, Machine::new(applied, snapshot, shipped_rules(), None)))
     }
 }
 
@@ -228,20 +230,9 @@ async fn a_marker_left_behind_by_a_crash_is_not_taken_for_damage() {
     let store = open(dir.path()).unwrap();
     // The leader's snapshot ends in an earlier term than this node's uncommitted entries.
     let applied = Applied { last: Some(id(1, 60)), ..Applied::default() };
-    store.snapshot.save(&(&applied).into(), &codec::encode(&applied)).unwrap();
+    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).unwrap();
     store.log.purge(id(1, 60)).unwrap();
     let whole = store.close();
     fs::write(dir.path().join("marker"), marker).unwrap();
     assert_eq!(open(dir.path()).unwrap().close().1, whole.1);
-}
-
-/// The fixtures cover what a data folder and a backup hold. This covers peer messages too.
-#[test]
-fn format_1_is_written_as_it_was_released() {
-    let samples = crate::simulation::decode::samples();
-    let sums = samples.iter().map(|(_, bytes)| u32::from_le_bytes(*bytes.last_chunk().unwrap()));
-    let released = [
-        1428483469, 726957553, 1182230933, 1770190277, 588624010, 1753903363, 3152185440, 879408648,
-    ];
-    assert_eq!(sums.collect::<Vec<_>>(), released);
 }

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::Instant;
 
-use super::codec::encode;
 use super::db::Db;
 use super::folder::Folder;
 use super::marker::Marker;
-use super::records::{Entry, Head, Link, LogId, Mark, Vote};
 use crate::metrics::Histogram;
+use crate::records::{Entry, Head, Link, LogId, Mark, Vote};
 
 /// Purged entries are deleted this many at a time, so that no append waits for a whole purge.
 const SWEEP: usize = 8;
@@ -94,25 +93,25 @@ impl Writer {
     /// Makes all that has been written durable, and then says so in the marker.
     pub(super) fn sync(&mut self, marker_too: bool) -> io::Result<()> {
         self.db.sync(&*self.folder.host)?;
-        self.marker.write(Mark { vote: self.head.vote, last: self.last })?;
+        self.marker.write(self.folder.format(), Mark { vote: self.head.vote, last: self.last })?;
         if marker_too { self.marker.sync(&*self.folder.host) } else { Ok(()) }
     }
 
     /// The marker must give up entries before the log does, or a crash would look like damage.
     fn lower(&mut self, durable: &mut Mark, last: Option<LogId>) -> io::Result<()> {
         durable.last = durable.last.min(last);
-        self.marker.write(*durable)?;
+        self.marker.write(self.folder.format(), *durable)?;
         self.marker.sync(&*self.folder.host)
     }
 
     fn append(&mut self, entry: &Entry) -> io::Result<()> {
         let link = Link { previous: self.last.replace(entry.id), entry: entry.clone() };
-        self.db.put(entry.id.index, &encode(&link))
+        self.db.put(entry.id.index, &self.folder.encode(&link)?)
     }
 
     fn set_head(&mut self, head: Head) -> io::Result<()> {
         self.head = head;
-        self.db.put_head(&encode(&head))
+        self.db.put_head(&self.folder.encode(&head)?)
     }
 
     /// Highest first, so that a crash leaves no hole.

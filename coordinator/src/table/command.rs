@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew};
 use flakelease_common::{Epoch, Layout, Lease, Token, WallTime, WorkerSet, format_duration};
-use serde::{Deserialize, Serialize};
 
 use super::Table;
 use crate::limits::{
     MAX_HOLDER_BYTES, MAX_NAME_BYTES, MAX_SKEW_RANGE, MAX_TTL_RANGE, MAX_WORKERS_IN_LEASE,
 };
 use crate::refusal::invalid;
+use crate::version::Format;
 
 /// An operation, with the cluster's time at which the leader took it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Command {
     /// The median of the voters' wall clocks.
     pub now: WallTime,
@@ -24,7 +24,7 @@ pub struct Command {
 }
 
 /// A change to the table.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields are those of the HTTP bodies")]
 pub enum Op {
     /// Starts the cluster's table. It happens once.
@@ -52,10 +52,12 @@ pub enum Op {
     Reserve { pool: String, workers: WorkerSet },
     /// Takes reserved workers back, for ticks after that of `not_before`.
     Unreserve { pool: String, workers: WorkerSet, not_before: WallTime },
+    /// Raises the cluster's format. Every member must have said that it can read it.
+    Upgrade { to: Format },
 }
 
 /// What came before a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Start {
     /// Nothing, on the operator's word.
     FirstBoot,
@@ -71,7 +73,7 @@ pub enum Start {
 }
 
 /// What a command that was not refused gives back.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reply {
     /// For an acquisition or a renewal: the lease as it now stands.
     Lease(Lease),
@@ -131,6 +133,7 @@ impl Op {
                     "a lease has 1 to {MAX_WORKERS_IN_LEASE} workers, and not {workers}"
                 )))
             }
+            Self::Upgrade { .. } => Ok(()),
             Self::CreatePool { name, .. } => check_name("pool", name),
             Self::Acquire { pool, .. }
             | Self::Renew { pool, .. }
@@ -160,7 +163,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), ApiError> {
 }
 
 /// The two bounds that a cluster is made with. The wait after a restore is computed from them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     /// The longest TTL that a lease may have.
     pub max_ttl: Duration,
@@ -224,8 +227,8 @@ pub(super) fn within(
 
 /// The first half of a token's SHA-256. Only this is stored, so that a log, a snapshot or a
 /// backup lets nobody release another's lease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TokenHash([u8; 16]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TokenHash(pub(crate) [u8; 16]);
 
 impl From<Token> for TokenHash {
     fn from(token: Token) -> Self {

@@ -1,30 +1,29 @@
 //! Who was entitled to one worker in the past.
 
 use flakelease_common::{Epoch, Tick};
-use serde::{Deserialize, Serialize};
 
 use crate::limits::HISTORY_PER_WORKER;
 
 /// A window that has ended.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub(super) owner: Owner,
-    pub(super) floor: Tick,
-    pub(super) ceiling: Tick,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PastWindow {
+    pub(crate) owner: Owner,
+    pub(crate) floor: Tick,
+    pub(crate) ceiling: Tick,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Owner {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Owner {
     Lease { epoch: Epoch, holder: std::sync::Arc<str> },
     Reservation,
 }
 
 /// A worker's latest records, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct History {
-    records: Vec<Record>,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct History {
+    pub(crate) records: Vec<PastWindow>,
     /// Below this tick, records may have been dropped.
-    known_from: Tick,
+    pub(crate) known_from: Tick,
 }
 
 impl History {
@@ -32,7 +31,7 @@ impl History {
         Self { records: Vec::new(), known_from }
     }
 
-    pub(super) fn push(&mut self, record: Record) {
+    pub(super) fn push(&mut self, record: PastWindow) {
         if record.floor >= record.ceiling {
             return;
         }
@@ -44,7 +43,7 @@ impl History {
         self.records.push(record);
     }
 
-    pub(super) fn covering(&self, tick: Tick) -> Option<&Record> {
+    pub(super) fn covering(&self, tick: Tick) -> Option<&PastWindow> {
         self.records.iter().find(|record| (record.floor..record.ceiling).contains(&tick))
     }
 

@@ -7,14 +7,14 @@ use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Epoch, Lease, Tick, WallTime, WorkerId, format_duration};
 
 use super::command::within;
-use super::history::{Owner, Record};
+use super::history::{Owner, PastWindow};
 use super::pool::{Grant, Pool, State, outside_time_field};
 use super::{Limits, TokenHash, min_ttl};
 use crate::limits::DEFAULT_TTL;
 use crate::refusal::invalid;
 
 /// An acquisition, and what the pool must know of the cluster to judge it.
-pub(super) struct Ask<'a> {
+pub(super) struct Acquisition<'a> {
     pub(super) token: TokenHash,
     pub(super) holder: &'a str,
     pub(super) workers: u32,
@@ -31,13 +31,11 @@ impl Pool {
     pub(super) fn acquire(
         &mut self,
         rules: impl Safeguards,
-        ask: &Ask<'_>,
+        ask: &Acquisition<'_>,
         last_epoch: &mut Epoch,
     ) -> Result<Lease, ApiError> {
-        if let Some(&epoch) = self.index.tokens.get(&ask.token)
-            && let Some(grant) = self.leases.get(&epoch)
-        {
-            return Ok(self.describe(epoch, grant));
+        if let Some(epoch) = self.index.tokens.get(&ask.token) {
+            return Ok(self.describe(*epoch, &self.leases[epoch]));
         }
         let ttl = ask.ttl.unwrap_or(DEFAULT_TTL.min(ask.limits.max_ttl));
         within("TTL", ttl, min_ttl(&self.layout)..=ask.limits.max_ttl)?;
@@ -50,28 +48,28 @@ impl Pool {
         let workers = self.choose(rules, ask)?;
 
         if rules.keeps(Safeguard::TakeoverClosesLease) {
-            workers.iter().for_each(|id| self.close_lease_on(rules, *id));
+            workers.iter().for_each(|id| self.close_lease_on(*id));
         }
-        // With the safeguard removed, a number is used again as soon as its lease has closed.
-        if rules.keeps(Safeguard::RaiseEpoch) || self.leases.contains_key(last_epoch) {
-            *last_epoch = Epoch::new(last_epoch.get().saturating_add(1));
-        }
+        *last_epoch = Epoch::new(last_epoch.get() + 1);
         let epoch = *last_epoch;
         let ceiling = self.layout.round_down(ask.agent_now + ttl);
         for id in &workers {
             self.update(*id, |worker| {
-                (worker.state, worker.ceiling) = (State::Held(epoch), ceiling)
+                let guarded = rules.keeps(Safeguard::AcquireCeiling);
+                assert!(worker.ceiling <= floor || !guarded, "worker {id}'s windows would overlap");
+                assert_ne!(worker.state, State::Reserved, "worker {id} would be granted");
+                (worker.state, worker.ceiling) = (State::Held(epoch), ceiling);
             });
         }
         let holder = ask.holder.into();
         let grant = Grant { token: ask.token, holder, workers, floor, ceiling, ttl };
         let lease = self.describe(epoch, &grant);
         self.index.tokens.insert(ask.token, epoch);
-        self.leases.insert(epoch, grant);
+        assert!(self.leases.insert(epoch, grant).is_none(), "epoch {epoch} is granted twice");
         Ok(lease)
     }
 
-    fn floor_for(&self, ask: &Ask<'_>) -> Result<Tick, ApiError> {
+    fn floor_for(&self, ask: &Acquisition<'_>) -> Result<Tick, ApiError> {
         let floor = self.layout.tick_at(ask.agent_now).ok_or_else(|| {
             let message = outside_time_field(&self.layout, ask.agent_now);
             ApiError::new(ErrorCode::LayoutExhausted, message)
@@ -95,7 +93,11 @@ impl Pool {
     /// Uniqueness needs only that the agent's clock has reached the worker's ceiling. A held
     /// worker also waits until `max_skew` past its ceiling by the cluster's clock, so that an
     /// agent whose clock is ahead cannot evict a healthy holder whose clock is behind.
-    fn choose(&self, rules: impl Safeguards, ask: &Ask<'_>) -> Result<Box<[WorkerId]>, ApiError> {
+    fn choose(
+        &self,
+        rules: impl Safeguards,
+        ask: &Acquisition<'_>,
+    ) -> Result<Box<[WorkerId]>, ApiError> {
         let wanted = ask.workers as usize;
         let with_wait = |held: bool| {
             move |&(ceiling, id): &(Tick, WorkerId)| {
@@ -146,16 +148,14 @@ impl Pool {
         agent_now: Result<WallTime, ApiError>,
     ) -> Result<Lease, ApiError> {
         let layout = self.layout;
-        let grant = self.owned(epoch, token, rules.keeps(Safeguard::RenewOpen))?;
+        let grant = self.owned(epoch, token)?;
         let asked = layout.round_down(agent_now? + grant.ttl);
-        let raise =
-            |old: Tick| if rules.keeps(Safeguard::RenewMax) { old.max(asked) } else { asked };
-        grant.ceiling = raise(grant.ceiling);
+        if asked > grant.ceiling || !rules.keeps(Safeguard::RenewMax) {
+            grant.ceiling = asked;
+        }
         let grant = grant.clone();
         if rules.keeps(Safeguard::RenewRaisesWorkers) {
-            for id in &grant.workers {
-                self.update(*id, |worker| worker.ceiling = raise(worker.ceiling));
-            }
+            self.set_ceilings(&grant.workers, grant.ceiling);
         }
         Ok(self.describe(epoch, &grant))
     }
@@ -169,43 +169,38 @@ impl Pool {
         last_used: Option<WallTime>,
     ) -> Result<(), ApiError> {
         let last_used = last_used.map(|time| self.layout.round_down(time));
-        let grant = self.owned(epoch, token, rules.keeps(Safeguard::ReleaseOpen))?;
-        let mut ceiling = match last_used {
-            Some(tick) if rules.keeps(Safeguard::ReleasePlusOne) => tick.next(),
-            other => other.unwrap_or_default(),
-        };
+        let grant = self.owned(epoch, token)?;
+        let mut ceiling = last_used.unwrap_or_default();
+        if last_used.is_some() && rules.keeps(Safeguard::ReleasePlusOne) {
+            ceiling = ceiling.next();
+        }
         if rules.keeps(Safeguard::ReleaseFloor) {
             ceiling = ceiling.max(grant.floor);
         }
         grant.ceiling = grant.ceiling.min(ceiling);
         let grant = grant.clone();
-        self.lower(&grant.workers, grant.ceiling);
-        self.close(rules, epoch);
+        self.set_ceilings(&grant.workers, grant.ceiling);
+        self.close(epoch);
         Ok(())
     }
 
     /// The holder may not hear of this, and may mint on up to the ceiling, which therefore stays.
     /// Returns whether the lease was open.
-    pub(super) fn revoke(&mut self, rules: impl Safeguards, epoch: Epoch) -> bool {
-        let Some(grant) = self.close(rules, epoch) else { return false };
-        if !rules.keeps(Safeguard::RevokeKeepsCeiling) {
-            self.lower(&grant.workers, grant.floor);
+    pub(super) fn revoke(&mut self, epoch: Epoch) -> bool {
+        let was_open = self.leases.contains_key(&epoch);
+        if was_open {
+            self.close(epoch);
         }
-        true
+        was_open
     }
 
-    fn lower(&mut self, workers: &[WorkerId], ceiling: Tick) {
+    pub(crate) fn set_ceilings(&mut self, workers: &[WorkerId], ceiling: Tick) {
         workers.iter().for_each(|id| self.update(*id, |worker| worker.ceiling = ceiling));
     }
 
-    fn owned(
-        &mut self,
-        epoch: Epoch,
-        token: TokenHash,
-        must_be_open: bool,
-    ) -> Result<&mut Grant, ApiError> {
-        let closed_one = if must_be_open { None } else { self.index.unchecked.get_mut(&epoch) };
-        let grant = self.leases.get_mut(&epoch).or(closed_one).ok_or_else(|| closed(epoch))?;
+    /// The open lease with this epoch, if `token` is its token.
+    fn owned(&mut self, epoch: Epoch, token: TokenHash) -> Result<&mut Grant, ApiError> {
+        let grant = self.leases.get_mut(&epoch).ok_or_else(|| closed(epoch))?;
         if grant.token != token {
             let message = format!("lease {epoch} was acquired with another token");
             return Err(ApiError::new(ErrorCode::WrongToken, message));
@@ -215,40 +210,36 @@ impl Pool {
 
     /// Closes the whole lease, if any, that holds the worker: were it left open for its other
     /// workers, its next renewal would extend it on this one too.
-    pub(super) fn close_lease_on(&mut self, rules: impl Safeguards, id: WorkerId) {
-        if let Some(State::Held(epoch)) = self.workers.get(&id).map(|worker| worker.state) {
-            self.close(rules, epoch);
+    pub(super) fn close_lease_on(&mut self, id: WorkerId) {
+        if let State::Held(epoch) = self.workers[&id].state {
+            self.close(epoch);
         }
     }
 
     /// Closes the leases of a backup. Any of them may have been released, and its workers granted
     /// again, after `known_until`, so history credits them with nothing later.
-    pub(super) fn close_all(&mut self, rules: impl Safeguards, known_until: WallTime) {
+    pub(super) fn close_all(&mut self, known_until: WallTime) {
         while let Some((&epoch, grant)) = self.leases.iter_mut().next() {
             grant.ceiling = grant.ceiling.min(self.layout.round_down(known_until));
-            self.close(rules, epoch);
+            self.close(epoch);
         }
     }
 
-    /// Moves a lease into its workers' histories. No ceiling changes.
-    fn close(&mut self, rules: impl Safeguards, epoch: Epoch) -> Option<Grant> {
-        let grant = self.leases.remove(&epoch)?;
-        self.index.tokens.remove(&grant.token);
+    /// Moves an open lease into its workers' histories. No ceiling changes.
+    fn close(&mut self, epoch: Epoch) {
+        let grant = self.leases.remove(&epoch).expect("only an open lease is closed");
+        assert_eq!(self.index.tokens.remove(&grant.token), Some(epoch), "the index of tokens");
         let owner = Owner::Lease { epoch, holder: grant.holder.clone() };
-        let record = Record { owner, floor: grant.floor, ceiling: grant.ceiling };
+        let record = PastWindow { owner, floor: grant.floor, ceiling: grant.ceiling };
         for id in &grant.workers {
             self.update(*id, |worker| {
                 worker.state = State::Free;
                 worker.history.push(record.clone());
             });
         }
-        if !(rules.keeps(Safeguard::RenewOpen) && rules.keeps(Safeguard::ReleaseOpen)) {
-            self.index.unchecked.insert(epoch, grant.clone());
-        }
-        Some(grant)
     }
 
-    pub(super) fn describe(&self, epoch: Epoch, grant: &Grant) -> Lease {
+    pub(crate) fn describe(&self, epoch: Epoch, grant: &Grant) -> Lease {
         let mut lease = Lease::default();
         lease.pool.clone_from(&self.name);
         lease.epoch = epoch;

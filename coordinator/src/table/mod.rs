@@ -16,10 +16,13 @@
 //! time seen", which one wrong clock could push out of everybody's reach. A refused command
 //! changes nothing.
 //!
-//! The serde form of these types is the stored format: see `storage::codec` before changing one.
+//! One log must give one table on every release. So the table knows its [`Format`], and a changed
+//! rule applies only from its format on. A state that the rules cannot reach is asserted against,
+//! which stops the node before it grants; `integrity` keeps such states from being read in.
 
 mod command;
 mod history;
+mod integrity;
 mod leases;
 mod pool;
 mod query;
@@ -33,32 +36,40 @@ use std::time::Duration;
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Epoch, Layout, WallTime, WorkerSet, format_duration};
-use serde::{Deserialize, Serialize};
 
 pub(crate) use command::check_name;
 pub use command::{Command, Limits, Op, Outcome, Reply, Start, TokenHash};
-use leases::Ask;
+use leases::Acquisition;
 use pool::{Pool, Remains};
 
 use crate::limits::{MAX_POOLS, MAX_WORKERS_IN_CLUSTER};
 use crate::refusal::{conflict, invalid};
+use crate::version::Format;
+
+/// What a table is made of, for the formats to store.
+pub(crate) mod parts {
+    pub(crate) use super::history::{History, Owner, PastWindow};
+    pub(crate) use super::pool::{Grant, Pool, Remains, State, Worker};
+}
 
 /// The pool that a new cluster starts with.
 const DEFAULT_POOL: &str = "default";
 
 /// Every pool, lease and ceiling of one cluster.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
+    /// The cluster's format. Only [`Op::Upgrade`] changes it.
+    pub(crate) format: Format,
     /// `None` until [`Op::Init`].
-    limits: Option<Limits>,
+    pub(crate) limits: Option<Limits>,
     /// The last epoch granted.
-    epoch: Epoch,
+    pub(crate) epoch: Epoch,
     /// No window starts before this: an earlier cluster may have granted anything up to it.
-    not_before: WallTime,
+    pub(crate) not_before: WallTime,
     /// Spans in which an earlier cluster may have made grants that this table never saw.
-    gaps: Vec<Range<WallTime>>,
-    pools: BTreeMap<String, Pool>,
-    deleted: BTreeMap<String, Remains>,
+    pub(crate) gaps: Vec<Range<WallTime>>,
+    pub(crate) pools: BTreeMap<String, Pool>,
+    pub(crate) deleted: BTreeMap<String, Remains>,
 }
 
 impl Table {
@@ -73,7 +84,7 @@ impl Table {
             Op::Init { limits, start } => self.init(rules, *now, *limits, start),
             Op::Acquire { pool, token, holder, workers, ttl, agent_now } => {
                 let limits = self.limits()?;
-                let ask = Ask {
+                let ask = Acquisition {
                     token: *token,
                     holder,
                     workers: *workers,
@@ -95,16 +106,20 @@ impl Table {
                 self.pool_of_lease(pool, *epoch)?.release(rules, *epoch, *token, *last_used)?;
                 Ok(Reply::Closed(1))
             }
-            Op::Revoke { pool, epoch } => self.revoke(rules, pool, *epoch),
+            Op::Revoke { pool, epoch } => self.revoke(pool, *epoch),
             Op::CreatePool { name, layout, range, reserve } => {
                 self.create_pool(*now, name, *layout, range.as_ref(), reserve)
             }
             Op::DeletePool { name } => self.delete_pool(name),
             Op::Reserve { pool, workers } => {
-                self.pool_mut(pool)?.reserve(rules, *now, workers).map(Reply::Closed)
+                self.pool_mut(pool)?.reserve(*now, workers).map(Reply::Closed)
             }
             Op::Unreserve { pool, workers, not_before } => {
                 self.pool_mut(pool)?.unreserve(workers, *not_before).map(|()| Reply::Closed(0))
+            }
+            Op::Upgrade { to } => {
+                self.format = self.format.max(*to);
+                Ok(Reply::Closed(0))
             }
         }
     }
@@ -174,15 +189,30 @@ impl Table {
             Start::Backup { table, .. } => Self::clone(table),
             Start::FirstBoot | Start::NoBackup => Self::default(),
         };
+        if table.format > self.format {
+            return Err(conflict(format!(
+                "the backup has {}, and not every new node can read that: start them all with \
+                 the release that wrote it, or a later one",
+                table.format
+            )));
+        }
+        table.format = self.format;
         let old = table.limits.replace(limits).unwrap_or(limits);
         if !matches!(start, Start::Backup { .. }) {
             table.create_pool(now, DEFAULT_POOL, Layout::default(), None, &WorkerSet::default())?;
         }
         match start {
             Start::FirstBoot => {}
-            Start::NoBackup => table.succeed(rules, now, limits, WallTime::default()),
+            Start::NoBackup => {
+                table.take_over_from_lost_cluster(rules, now, limits, WallTime::default())
+            }
             Start::Backup { taken_at, .. } => {
-                table.succeed(rules, now, limits.widest(old), *taken_at - old.max_skew);
+                table.take_over_from_lost_cluster(
+                    rules,
+                    now,
+                    limits.widest(old),
+                    *taken_at - old.max_skew,
+                );
             }
         }
         *self = table;
@@ -194,7 +224,7 @@ impl Table {
     /// Its last grant reached at most `max_ttl` past an agent's clock, which was within `max_skew`
     /// of its own, which was within `max_skew` of ours. It granted fewer than one epoch a
     /// microsecond, so the time in microseconds is above them all.
-    fn succeed(
+    fn take_over_from_lost_cluster(
         &mut self,
         rules: impl Safeguards,
         now: WallTime,
@@ -209,13 +239,13 @@ impl Table {
             self.epoch = self.epoch.max(Epoch::new(now.unix_ms().saturating_mul(1000)));
         }
         if rules.keeps(Safeguard::RestoreClosesLeases) {
-            self.pools.values_mut().for_each(|pool| pool.close_all(rules, known_until));
+            self.pools.values_mut().for_each(|pool| pool.close_all(known_until));
         }
         self.gaps.push(known_until..self.not_before);
     }
 
-    fn revoke(&mut self, rules: impl Safeguards, pool: &str, epoch: Epoch) -> Outcome {
-        if self.pool_mut(pool)?.revoke(rules, epoch) {
+    fn revoke(&mut self, pool: &str, epoch: Epoch) -> Outcome {
+        if self.pool_mut(pool)?.revoke(epoch) {
             return Ok(Reply::Closed(1));
         }
         // Success would tell an operator who mistyped that a live holder has been stopped.

@@ -6,64 +6,58 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::safeguard::Safeguards;
 use flakelease_common::{Epoch, Layout, Tick, WallTime, WorkerId, WorkerSet};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::TokenHash;
-use super::history::{History, Owner, Record};
+use super::history::{History, Owner, PastWindow};
 use crate::limits::MAX_WORKERS_IN_POOL;
 use crate::refusal::{conflict, invalid};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(remote = "Self")]
-pub(super) struct Pool {
-    pub(super) name: String,
-    pub(super) layout: Layout,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pool {
+    pub(crate) name: String,
+    pub(crate) layout: Layout,
     /// Changed only through [`Pool::update`], which keeps the index in step.
-    pub(super) workers: BTreeMap<WorkerId, Worker>,
+    pub(crate) workers: BTreeMap<WorkerId, Worker>,
     /// The open leases.
-    pub(super) leases: BTreeMap<Epoch, Grant>,
+    pub(crate) leases: BTreeMap<Epoch, Grant>,
     /// What an earlier pool of this name left, for the next one to inherit in turn.
-    inherited: Option<Remains>,
-    #[serde(skip)]
-    pub(super) index: Index,
+    pub(crate) inherited: Option<Remains>,
+    pub(crate) index: Index,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Worker {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Worker {
     /// No window granted on this worker reaches past this tick.
-    pub(super) ceiling: Tick,
-    pub(super) state: State,
-    pub(super) history: History,
+    pub(crate) ceiling: Tick,
+    pub(crate) state: State,
+    pub(crate) history: History,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum State {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum State {
     Free,
     Held(Epoch),
     Reserved,
 }
 
 /// A lease as the table keeps it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Grant {
-    pub(super) token: TokenHash,
-    pub(super) holder: Arc<str>,
-    pub(super) workers: Box<[WorkerId]>,
-    pub(super) floor: Tick,
-    pub(super) ceiling: Tick,
-    pub(super) ttl: Duration,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Grant {
+    pub(crate) token: TokenHash,
+    pub(crate) holder: Arc<str>,
+    pub(crate) workers: Box<[WorkerId]>,
+    pub(crate) floor: Tick,
+    pub(crate) ceiling: Tick,
+    pub(crate) ttl: Duration,
 }
 
 /// Derived from the rest, so that no operation on a lease scans the pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Index {
-    pub(super) free: BTreeSet<(Tick, WorkerId)>,
-    pub(super) held: BTreeSet<(Tick, WorkerId)>,
-    pub(super) tokens: BTreeMap<TokenHash, Epoch>,
-    /// Closed leases. Empty unless a safeguard that looks for an open lease has been removed.
-    pub(super) unchecked: BTreeMap<Epoch, Grant>,
+pub(crate) struct Index {
+    pub(crate) free: BTreeSet<(Tick, WorkerId)>,
+    pub(crate) held: BTreeSet<(Tick, WorkerId)>,
+    pub(crate) tokens: BTreeMap<TokenHash, Epoch>,
 }
 
 impl Index {
@@ -77,13 +71,13 @@ impl Index {
 }
 
 /// What a deleted pool leaves, so that a new pool of its name cannot repeat its IDs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Remains {
-    layout: Layout,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Remains {
+    pub(crate) layout: Layout,
     /// The highest ceiling of any worker.
-    ceiling: Tick,
+    pub(crate) ceiling: Tick,
     /// Generators outside the cluster may still be using these.
-    reserved: WorkerSet,
+    pub(crate) reserved: WorkerSet,
 }
 
 impl Remains {
@@ -141,7 +135,7 @@ impl Pool {
             let state = if reserved { State::Reserved } else { State::Free };
             (id, Worker { ceiling, state, history: History::starting_at(ceiling) })
         };
-        let pool = Self {
+        let mut pool = Self {
             name: name.to_owned(),
             layout,
             workers: range.iter().map(worker).collect(),
@@ -149,11 +143,12 @@ impl Pool {
             inherited: inherited.cloned(),
             index: Index::default(),
         };
-        pool.named(reserve)?;
-        Ok(pool.indexed())
+        pool.find_workers(reserve)?;
+        pool.build_index();
+        Ok(pool)
     }
 
-    fn indexed(mut self) -> Self {
+    pub(super) fn build_index(&mut self) {
         let queue = |wanted: fn(State) -> bool| {
             let workers = self.workers.iter().filter(|(_, worker)| wanted(worker.state));
             workers.map(|(id, worker)| (worker.ceiling, *id)).collect()
@@ -162,9 +157,7 @@ impl Pool {
             free: queue(|state| state == State::Free),
             held: queue(|state| matches!(state, State::Held(_))),
             tokens: self.leases.iter().map(|(epoch, grant)| (grant.token, *epoch)).collect(),
-            unchecked: BTreeMap::new(),
         };
-        self
     }
 
     pub(super) fn remains(&self) -> Remains {
@@ -180,9 +173,9 @@ impl Pool {
     }
 
     pub(super) fn update(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker)) {
-        let Some(worker) = self.workers.get_mut(&id) else { return };
+        let worker = self.workers.get_mut(&id).expect("only the pool's own workers change");
         if let Some(queue) = self.index.queue(worker.state) {
-            queue.remove(&(worker.ceiling, id));
+            assert!(queue.remove(&(worker.ceiling, id)), "worker {id} is missing from the index");
         }
         change(worker);
         if let Some(queue) = self.index.queue(worker.state) {
@@ -191,7 +184,7 @@ impl Pool {
     }
 
     /// The workers of `set`, all of which must be in the pool.
-    fn named(&self, set: &WorkerSet) -> Result<Vec<(WorkerId, &Worker)>, ApiError> {
+    fn find_workers(&self, set: &WorkerSet) -> Result<Vec<(WorkerId, &Worker)>, ApiError> {
         let find = |id| {
             let worker = self.workers.get(&id).ok_or_else(|| {
                 let range: WorkerSet = self.workers.keys().copied().collect();
@@ -203,13 +196,8 @@ impl Pool {
     }
 
     /// A generator outside the cluster mints at the present, so every window must be behind it.
-    pub(super) fn reserve(
-        &mut self,
-        rules: impl Safeguards,
-        now: WallTime,
-        set: &WorkerSet,
-    ) -> Result<u64, ApiError> {
-        let mut named = self.named(set)?;
+    pub(super) fn reserve(&mut self, now: WallTime, set: &WorkerSet) -> Result<u64, ApiError> {
+        let mut named = self.find_workers(set)?;
         named.retain(|(_, worker)| worker.state != State::Reserved);
         if let Some((id, worker)) = named.iter().max_by_key(|(_, worker)| worker.ceiling) {
             let end = self.layout.time_of(worker.ceiling);
@@ -223,14 +211,14 @@ impl Pool {
         }
         let open = self.leases.len();
         for id in set.iter() {
-            self.close_lease_on(rules, id);
+            self.close_lease_on(id);
             self.update(id, |worker| worker.state = State::Reserved);
         }
         Ok((open - self.leases.len()) as u64)
     }
 
     pub(super) fn unreserve(&mut self, set: &WorkerSet, last: WallTime) -> Result<(), ApiError> {
-        let named = self.named(set)?;
+        let named = self.find_workers(set)?;
         // A lease may already have minted below `last` on such a worker, so success would be a lie.
         if let Some((id, _)) = named.iter().find(|(_, worker)| worker.state != State::Reserved) {
             return Err(conflict(format!(
@@ -244,7 +232,7 @@ impl Pool {
         for id in set.iter() {
             self.update(id, |worker| {
                 let floor = worker.ceiling;
-                worker.history.push(Record { owner: Owner::Reservation, floor, ceiling });
+                worker.history.push(PastWindow { owner: Owner::Reservation, floor, ceiling });
                 worker.ceiling = floor.max(ceiling);
                 worker.state = State::Free;
             });
@@ -264,17 +252,5 @@ pub(super) fn outside_time_field(layout: &Layout, time: WallTime) -> String {
     } else {
         let end = layout.end();
         format!("the layout's time field runs out at {end}, before {time}: use more time bits")
-    }
-}
-
-impl Serialize for Pool {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Pool {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::deserialize(deserializer).map(Self::indexed)
     }
 }

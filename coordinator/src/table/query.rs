@@ -84,7 +84,7 @@ impl Table {
             return Ok(without_lease(Entitlement::NoLease));
         };
         if let State::Held(epoch) = slot.state
-            && let Some(grant) = pool.leases.get(&epoch)
+            && let grant = &pool.leases[&epoch]
             && (grant.floor..grant.ceiling).contains(&tick)
         {
             return Ok(leased(epoch, &grant.holder, grant.floor, grant.ceiling));

@@ -12,7 +12,8 @@ use flakelease_common::{Clock, Lease, MonoTime, SystemClock, Token, WallTime};
 use tempfile::TempDir;
 
 use crate::host::Host;
-use crate::table::{Command, Outcome, Table};
+use crate::raft::machine::Apply;
+use crate::table::Table;
 use crate::{Admin, AdminError, InitOptions, Node, NodeConfig, Origin};
 
 #[derive(Debug, Default)]
@@ -22,8 +23,17 @@ pub(crate) struct TestHost {
     pub(crate) stalled: AtomicBool,
     pub(crate) full: AtomicBool,
     pub(crate) syncs_begun: AtomicU64,
-    /// The table after the last command applied.
-    pub(crate) table: Mutex<Table>,
+    /// Done to the table before the next command.
+    pub(crate) tamper: Mutex<Option<fn(&mut Table)>>,
+}
+
+impl TestHost {
+    fn rules(self: Arc<Self>) -> Apply {
+        Box::new(move |_, table, command| {
+            self.tamper.lock().unwrap().take().into_iter().for_each(|tamper| tamper(table));
+            table.apply(Enforced, command)
+        })
+    }
 }
 
 impl Clock for TestHost {
@@ -44,12 +54,6 @@ impl Host for TestHost {
             std::thread::sleep(Duration::from_millis(1));
         }
         if self.full.load(SeqCst) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
-    }
-
-    fn apply(&self, _: u64, table: &mut Table, command: &Command) -> Outcome {
-        let outcome = table.apply(Enforced, command);
-        self.table.lock().unwrap().clone_from(table);
-        outcome
     }
 }
 
@@ -86,7 +90,8 @@ pub(super) struct Seat {
 
 impl Seat {
     pub(super) async fn start(&mut self) {
-        let start = async || Node::start_on(self.config.clone(), self.host.clone()).await.ok();
+        let host = || self.host.clone();
+        let start = async || Node::start_on(self.config.clone(), host(), host().rules()).await.ok();
         let node = until("the node starts", start).await;
         self.config.listen = node.address().to_string();
         self.config.peer_listen = node.peer_address().to_string();
@@ -152,8 +157,10 @@ impl Cluster {
     /// Waits until every node has applied up to `lease`, and all hold the same table.
     pub(super) async fn agrees_on(&self, lease: &Lease) {
         until("the replicas agree", async || {
-            let tables: Vec<_> =
-                self.seats.iter().map(|seat| seat.host.table.lock().unwrap().clone()).collect();
+            let mut tables = Vec::new();
+            for node in self.seats.iter().map(|seat| seat.node.as_ref().unwrap()) {
+                tables.push(node.service.local_table().await.clone());
+            }
             let same = tables.iter().all(|table| *table == tables[0]);
             (same && tables[0].epoch() >= lease.epoch).then_some(())
         })

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::storage::codec::{decode, encode};
-use crate::storage::records::Backup;
+use crate::format::{decode, encode};
+use crate::records::Backup;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -111,7 +111,7 @@ proptest! {
             closed = (0..leases.len()).filter(|index| !rig.is_open(&leases[*index])).collect();
         }
         // Equality covers the indexes, which are not stored but built again.
-        let stored = encode(&Backup { taken_at: at(0), table: rig.table.clone() });
+        let stored = encode(rig.table.format, &Backup { taken_at: at(0), table: rig.table.clone() });
         prop_assert_eq!(decode::<Backup>(&stored).unwrap().table, rig.table);
     }
 

@@ -1,10 +1,15 @@
 //! Each scenario returns whether the table held. It must hold as shipped, and must fail with its
-//! one safeguard removed, which shows that the scenario tests what it claims to.
+//! one safeguard removed, which shows that the scenario tests what it claims to. A rule that
+//! has no guard to remove is sabotaged in the chaos suite instead.
 
 use super::*;
 
-fn needs(rule: Safeguard, workers: &str, scenario: fn(Rig) -> bool) {
+fn holds(workers: &str, scenario: fn(Rig) -> bool) {
     assert!(scenario(Rig::new(workers)), "the shipped table fails");
+}
+
+fn needs(rule: Safeguard, workers: &str, scenario: fn(Rig) -> bool) {
+    holds(workers, scenario);
     let sabotaged = Rig::with(Without(Some(rule)), Layout::TWITTER, workers);
     assert!(!scenario(sabotaged), "the scenario does not need {rule:?}");
 }
@@ -39,7 +44,7 @@ fn a_late_renewal_never_lowers_the_ceiling() {
 
 #[test]
 fn a_closed_lease_cannot_be_renewed() {
-    needs(Safeguard::RenewOpen, "0", |mut rig| {
+    holds("0", |mut rig| {
         let lease = rig.acquire(1, 1, 0).unwrap();
         rig.revoke(&lease).unwrap();
         rig.renew(&lease, 100).is_err_and(|error| error.code == ErrorCode::LeaseClosed)
@@ -59,7 +64,7 @@ fn a_renewal_keeps_others_off_the_worker() {
 
 #[test]
 fn a_repeated_release_does_not_touch_the_next_holder() {
-    needs(Safeguard::ReleaseOpen, "0", |mut rig| {
+    holds("0", |mut rig| {
         let first = rig.acquire(1, 1, 0).unwrap();
         rig.release(&first, Some(10)).unwrap();
         let second = rig.acquire(2, 1, 20).unwrap();
@@ -91,7 +96,7 @@ fn the_last_tick_used_is_not_granted_again() {
 
 #[test]
 fn a_revoked_window_stays_out_of_use() {
-    needs(Safeguard::RevokeKeepsCeiling, "0", |mut rig| {
+    holds("0", |mut rig| {
         let lease = rig.acquire(1, 1, 0).unwrap();
         rig.revoke(&lease).unwrap();
         rig.now = 900;
@@ -101,7 +106,7 @@ fn a_revoked_window_stays_out_of_use() {
 
 #[test]
 fn each_grant_has_a_higher_epoch() {
-    needs(Safeguard::RaiseEpoch, "0", |mut rig| {
+    holds("0", |mut rig| {
         let first = rig.acquire(1, 1, 0).unwrap();
         rig.release(&first, None).unwrap();
         rig.acquire(2, 1, 0).unwrap().epoch > first.epoch

@@ -1,31 +1,29 @@
-//! The stored records of format 1. They are our own types and not openraft's, so that an upgrade
-//! of openraft cannot change what is on users' disks.
+//! What a node stores, and what a backup holds. These are our own types and not openraft's, so that
+//! an upgrade of openraft cannot change what is on users' disks. `format` turns them into bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flakelease_common::WallTime;
-use serde::{Deserialize, Serialize};
 
-use super::codec::Record;
 use crate::table::{Command, Table};
 
 /// A node's Raft identity: random, and drawn when its data folder is empty.
 pub(crate) type NodeId = u64;
 pub(crate) type ClusterId = u64;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Identity {
     pub(crate) node: NodeId,
     pub(crate) name: String,
     /// Set once, by `cluster init` or `member add`.
     pub(crate) cluster: Option<ClusterId>,
-    /// A leader has found entries missing that this node had acknowledged.
-    pub(crate) rolled_back: bool,
+    /// The node's log or table was found to differ from the cluster's, so it must never run again.
+    pub(crate) retired: bool,
 }
 
 /// The fields are in the order in which Raft ranks log IDs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LogId {
     pub(crate) term: u64,
     pub(crate) leader: NodeId,
@@ -33,21 +31,21 @@ pub(crate) struct LogId {
 }
 
 /// The fields are in the order in which Raft ranks votes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Vote {
     pub(crate) term: u64,
     pub(crate) leader: NodeId,
     pub(crate) committed: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Member {
     pub(crate) name: String,
     pub(crate) url: String,
     pub(crate) peer_url: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Membership {
     /// One set, or the old and the new one during a change.
     pub(crate) voters: Vec<BTreeSet<NodeId>>,
@@ -55,13 +53,13 @@ pub(crate) struct Membership {
     pub(crate) members: BTreeMap<NodeId, Member>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) id: LogId,
     pub(crate) payload: Payload,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Payload {
     Blank,
     Commands(Arc<[Command]>),
@@ -70,14 +68,14 @@ pub(crate) enum Payload {
 
 /// An entry as the log stores it. A log ID names one entry for good, so a chain of them shows
 /// that no entry in the middle has gone back to an overwritten one.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Link {
     pub(crate) previous: Option<LogId>,
     pub(crate) entry: Entry,
 }
 
 /// All that the log store keeps beside the entries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Head {
     pub(crate) vote: Option<Vote>,
     /// Entries up to this one have been given up for a snapshot.
@@ -85,14 +83,14 @@ pub(crate) struct Head {
 }
 
 /// A lower bound of what the log store has made durable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Mark {
     pub(crate) vote: Option<Vote>,
     pub(crate) last: Option<LogId>,
 }
 
 /// The state machine, and the contents of a snapshot.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Applied {
     pub(crate) last: Option<LogId>,
     pub(crate) membership_at: Option<LogId>,
@@ -102,26 +100,23 @@ pub(crate) struct Applied {
     pub(crate) table: Table,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Backup {
     pub(crate) taken_at: WallTime,
     pub(crate) table: Table,
 }
 
-macro_rules! records {
-    ($($record:ty => $kind:literal, $name:literal;)*) => {$(
-        impl Record for $record {
-            const KIND: u8 = $kind;
-            const NAME: &str = $name;
-        }
-    )*};
+/// The point of the log that a snapshot stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) last: Option<LogId>,
+    pub(crate) membership_at: Option<LogId>,
+    pub(crate) membership: Membership,
 }
 
-records! {
-    Identity => b'I', "identity file";
-    Link => b'E', "log entry";
-    Head => b'H', "vote record";
-    Mark => b'M', "marker file";
-    Applied => b'S', "snapshot";
-    Backup => b'B', "backup";
+impl From<&Applied> for Position {
+    fn from(applied: &Applied) -> Self {
+        let Applied { last, membership_at, .. } = *applied;
+        Self { last, membership_at, membership: applied.membership.clone() }
+    }
 }

@@ -2,27 +2,28 @@
 
 use flakelease_common::WallTime;
 use flakelease_common::protocol::ApiError;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::storage::codec::Record;
-use crate::storage::records::{ClusterId, Entry, LogId, Member, NodeId, Vote};
-use crate::storage::snapshot::Position;
-use crate::table::{Op, Reply};
+use crate::digest::Checkpoint;
+use crate::records::{ClusterId, Entry, LogId, Member, NodeId, Position, Vote};
+use crate::table::{Op, Outcome};
+use crate::version::Format;
 
 pub(crate) const PATH: &str = "/peer";
 /// The sender's name, for proxies and packet captures. Nothing relies on it.
 pub(crate) const FROM_HEADER: &str = "flakelease-from";
+/// The number of the highest format that the sender reads. Without it, that is format 1.
+pub(crate) const READS_HEADER: &str = "flakelease-reads";
 
 /// Naming the cluster and the target keeps a node that has been wiped, or that has taken over
 /// another's address, from answering in the other's place.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Message {
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct PeerMessage {
     pub(crate) cluster: ClusterId,
     pub(crate) target: NodeId,
     pub(crate) request: Request,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Request {
     Append {
         vote: Vote,
@@ -34,7 +35,7 @@ pub(crate) enum Request {
         vote: Vote,
         last: Option<LogId>,
         transfer: bool,
-        trial: bool,
+        pre_vote: bool,
     },
     Snapshot {
         vote: Vote,
@@ -56,26 +57,39 @@ pub(crate) enum Request {
     Propose(Vec<Op>),
     /// To the leader: how far must I have applied to answer a read?
     ReadIndex,
-    /// To the leader: change the members.
+    /// To the leader: change the members, or the format that they share.
     Change(Change),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
-    Add { id: NodeId, member: Member },
-    Remove { name: String },
-    Replace { name: String, id: NodeId, member: Member },
-    Lead { name: String },
+    Add {
+        id: NodeId,
+        member: Member,
+    },
+    Remove {
+        name: String,
+    },
+    Replace {
+        name: String,
+        id: NodeId,
+        member: Member,
+    },
+    Lead {
+        name: String,
+    },
+    /// Moves the cluster to the latest format, which no change of members may overlap.
+    Upgrade,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Answer {
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct PeerAnswer {
     /// The answering node's wall clock, for the cluster's time.
     pub(crate) wall: WallTime,
     pub(crate) response: Response,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Response {
     Done,
     Conflict,
@@ -89,17 +103,19 @@ pub(crate) enum Response {
     Report(Report),
     /// Nothing was done: this node does not lead, or cannot now.
     NotLeader,
-    Outcomes(Vec<Result<Reply, Refusal>>),
+    Outcomes {
+        outcomes: Vec<Outcome>,
+    },
     ReadIndex {
         index: u64,
         now: WallTime,
     },
     /// Whether there was anything to change.
-    Changed(Result<bool, Refusal>),
+    Changed(Result<bool, ApiError>),
 }
 
 /// A node's account of itself.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Report {
     pub(crate) id: NodeId,
     pub(crate) cluster: Option<ClusterId>,
@@ -108,33 +124,34 @@ pub(crate) struct Report {
     /// The term in which it leads, with a quorum that answers.
     pub(crate) leads: Option<u64>,
     pub(crate) applied: u64,
+    pub(crate) details: Details,
 }
 
-/// An error, sent as its JSON: bincode can express neither its optional field nor a code that the
-/// reader does not know.
-#[derive(Debug)]
-pub(crate) struct Refusal(pub(crate) ApiError);
+/// The part of a [`Report`] that format 1 lacks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Details {
+    /// The number of the highest format that the node reads. Zero stands for 1.
+    pub(crate) highest_format: u16,
+    /// Its latest digests of the table.
+    pub(crate) checkpoints: Vec<Checkpoint>,
+}
 
-impl Serialize for Refusal {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::to_string(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
+impl Report {
+    pub(crate) fn highest_format(&self) -> u16 {
+        self.details.highest_format.max(1)
+    }
+
+    pub(crate) fn reads(&self, format: Format) -> bool {
+        self.highest_format() >= format.number()
     }
 }
 
-impl<'de> Deserialize<'de> for Refusal {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde_json::from_str(&String::deserialize(deserializer)?)
-            .map(Self)
-            .map_err(de::Error::custom)
+impl Response {
+    /// Leaves out what a node that reads only format 1 would refuse, and can do without.
+    pub(crate) fn for_format_1(self) -> Self {
+        match self {
+            Self::Report(report) => Self::Report(Report { details: Details::default(), ..report }),
+            other => other,
+        }
     }
-}
-
-impl Record for Message {
-    const KIND: u8 = b'Q';
-    const NAME: &str = "peer message";
-}
-
-impl Record for Answer {
-    const KIND: u8 = b'A';
-    const NAME: &str = "peer's answer";
 }

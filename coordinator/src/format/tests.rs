@@ -1,0 +1,156 @@
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use flakelease_common::Epoch;
+
+use super::samples::{self, NOW, Visitor};
+use super::v2::{Field, FrameReader, FrameWriter};
+use super::*;
+use crate::message::{Change, Request};
+use crate::table::parts::State;
+
+fn identity() -> Identity {
+    Identity { node: 7, name: "hello".into(), cluster: Some(1), retired: false }
+}
+
+fn resealed(format: Format, edit: impl FnOnce(&mut Vec<u8>)) -> io::Error {
+    let mut bytes = encode(format, &identity());
+    bytes.truncate(bytes.len() - 4);
+    edit(&mut bytes);
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    decode::<Identity>(&bytes).unwrap_err()
+}
+
+/// `pinned.txt` was written by release 0.1.0, and is never regenerated.
+#[test]
+fn format_1_is_written_and_read_as_it_was_released() {
+    struct Pinned(BTreeMap<&'static str, &'static str>);
+
+    impl Visitor for Pinned {
+        fn visit<R: Record + PartialEq + Debug>(&mut self, name: &str, record: R) {
+            let bytes = encode(Format::V1, &record);
+            let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+            assert_eq!(self.0.remove(name), Some(&*hex), "{name}");
+            assert_eq!(decode::<R>(&bytes).unwrap(), record, "{name}");
+        }
+    }
+
+    let lines = include_str!("v1/pinned.txt").lines();
+    let mut pinned = Pinned(lines.map(|line| line.split_once(' ').unwrap()).collect());
+    samples::visit_all(&mut pinned);
+    assert_eq!(pinned.0, BTreeMap::new(), "these have no sample");
+}
+
+#[test]
+fn format_2_holds_all_that_format_1_does() {
+    struct RoundTrip;
+
+    impl Visitor for RoundTrip {
+        fn visit<R: Record + PartialEq + Debug>(&mut self, name: &str, record: R) {
+            let bytes = encode(Format::V2, &record);
+            assert_eq!((of(&bytes), decode::<R>(&bytes).unwrap()), (Format::V2, record), "{name}");
+        }
+    }
+
+    samples::visit_all(&mut RoundTrip);
+}
+
+#[test]
+fn what_format_1_cannot_hold_is_written_in_format_2_and_not_cut_down() {
+    let message = PeerMessage { cluster: 1, target: 2, request: Request::Change(Change::Upgrade) };
+    let bytes = encode(Format::V1, &message);
+    assert_eq!((of(&bytes), decode(&bytes).unwrap()), (Format::V2, message));
+    let backup = Backup { taken_at: NOW, table: Table { format: Format::V2, ..Table::default() } };
+    assert_eq!(of(&encode(Format::V1, &backup)), Format::V2);
+}
+
+#[test]
+fn a_record_of_format_2_can_gain_a_field() {
+    let with_note = |note: &str| {
+        let (Identity { node, name, cluster, retired }, mut bytes) = (identity(), Vec::new());
+        let frame = FrameWriter::new(&mut bytes).field(&node).field(&name).field(&cluster);
+        frame.field(&retired).field(&note.to_owned()).finish();
+        // The next field of an outer record.
+        42_u64.write(&mut bytes);
+        bytes
+    };
+    for note in ["", "short", &"long".repeat(100), &"longer".repeat(20_000)] {
+        let bytes = with_note(note);
+        let today = &mut &bytes[..];
+        assert_eq!((Identity::read(today), u64::read(today)), (Ok(identity()), Ok(42)));
+
+        let mut later = FrameReader::new(&mut &bytes[..]).unwrap();
+        let known = (later.field(), later.field(), later.field(), later.field());
+        assert_eq!(known, (Ok(7_u64), Ok("hello".to_owned()), Ok(Some(1_u64)), Ok(false)));
+        assert_eq!(later.field(), Ok(note.to_owned()));
+    }
+    let mut without = Vec::new();
+    identity().write(&mut without);
+    42_u64.write(&mut without);
+    assert_eq!(with_note(""), without, "an unused field changes no byte");
+}
+
+#[test]
+fn every_flipped_bit_and_every_cut_is_refused() {
+    for format in [Format::V1, Format::V2] {
+        let bytes = encode(format, &identity());
+        for bit in 0..bytes.len() * 8 {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            let error = decode::<Identity>(&flipped).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+            assert!(decode::<Identity>(&bytes[..bit / 8]).is_err());
+        }
+    }
+}
+
+#[test]
+fn an_unknown_format_version_is_refused_by_name() {
+    for version in [0, 7] {
+        let error = resealed(Format::V1, |bytes| bytes[4] = version);
+        assert_eq!(error.kind(), io::ErrorKind::Unsupported);
+        assert!(error.to_string().contains(&format!("format version {version}")), "{error}");
+    }
+}
+
+#[test]
+fn trailing_bytes_are_refused() {
+    for format in [Format::V1, Format::V2] {
+        assert!(resealed(format, |bytes| bytes.push(0)).to_string().contains("left over"));
+    }
+}
+
+#[test]
+fn a_huge_claimed_length_is_refused_and_not_allocated() {
+    for (format, at, cause) in [(Format::V1, 8, "LimitExceeded"), (Format::V2, 7, "past the end")] {
+        let error = resealed(format, |bytes| {
+            bytes.truncate(at);
+            bytes.extend([253, 0, 0, 0, 0, 0, 0, 0, 0x40]);
+        });
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_table_that_breaks_an_invariant_is_refused() {
+    let bytes = include_bytes!("../../../tests/fixtures/format-1/cluster.backup");
+    let faults: [(fn(&mut Table), &str); 3] = [
+        (|table| table.epoch = Epoch::default(), "never granted"),
+        (|table| table.pools.get_mut("p10").unwrap().workers.clear(), "worker that it lacks"),
+        (
+            |table| {
+                let mut workers = table.pools.get_mut("p10").unwrap().workers.values_mut();
+                workers.next().unwrap().state = State::Held(Epoch::new(1));
+            },
+            "held worker with no lease",
+        ),
+    ];
+    for (format, (damage, cause)) in
+        [Format::V1, Format::V2].into_iter().flat_map(|f| faults.map(|x| (f, x)))
+    {
+        let mut backup: Backup = decode(bytes).unwrap();
+        damage(&mut backup.table);
+        let error = decode::<Backup>(&encode(format, &backup)).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}

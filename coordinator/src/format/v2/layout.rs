@@ -1,0 +1,173 @@
+//! The fields of each record in format 2, in the order in which they are written.
+//!
+//! Add a field only at the end of its list, and a variant only under a new number.
+
+use flakelease_common::Lease;
+
+use super::field::{Field, FrameReader, FrameWriter, stored_as};
+use crate::digest::Checkpoint;
+use crate::message::{Change, Details, PeerAnswer, PeerMessage, Report, Request, Response};
+use crate::records::{
+    Applied, Backup, Entry, Head, Identity, Link, LogId, Mark, Member, Membership, Payload,
+    Position, Vote,
+};
+use crate::table::parts::{Grant, History, Owner, PastWindow, Pool, Remains, State, Worker};
+use crate::table::{Command, Limits, Op, Reply, Start, Table, TokenHash};
+use crate::version::Format;
+
+/// `Name { fields } derived { fields } checked by function`, the last two optional.
+macro_rules! structs {
+    ($($name:ident { $($field:ident),* $(,)? }
+       $(derived { $($derived:ident),* })? $(checked by $check:path)?;)*) => {$(
+        impl Field for $name {
+            fn write(&self, out: &mut Vec<u8>) {
+                let Self { $($field,)* $($($derived: _,)*)? } = self;
+                FrameWriter::new(out)$(.field($field))*.finish();
+            }
+
+            fn read(input: &mut &[u8]) -> Result<Self, String> {
+                let mut frame = FrameReader::new(input)?;
+                let value = Self {
+                    $($field: frame.field()?,)*
+                    $($($derived: Default::default(),)*)?
+                };
+                Ok(value)$(.and_then($check))?
+            }
+        }
+    )*};
+}
+
+/// `Name { number => variant, ... }`
+macro_rules! enums {
+    ($($name:ident {
+        $($number:literal => $variant:ident $(($inner:ident))? $({ $($field:ident),* })?),* $(,)?
+    })*) => {$(
+        impl Field for $name {
+            fn write(&self, out: &mut Vec<u8>) {
+                let frame = FrameWriter::new(out);
+                match self {
+                    $(Self::$variant $(($inner))? $({ $($field),* })? => frame
+                        .field(&u32::from($number as u8))
+                        $(.field($inner))?
+                        $($(.field($field))*)?
+                        .finish(),)*
+                }
+            }
+
+            fn read(input: &mut &[u8]) -> Result<Self, String> {
+                let mut frame = FrameReader::new(input)?;
+                match frame.field::<u32>()? {
+                    $($number => {
+                        $(let $inner = frame.field()?;)?
+                        Ok(Self::$variant $(($inner))? $({ $($field: frame.field()?),* })?)
+                    })*
+                    other => Err(format!("{other} is no known kind of {}", stringify!($name))),
+                }
+            }
+        }
+    )*};
+}
+
+structs! {
+    Table { format, limits, epoch, not_before, gaps, pools, deleted } checked by Table::checked;
+    Limits { max_ttl, max_skew };
+    Pool { name, layout, workers, leases, inherited } derived { index };
+    Worker { ceiling, state, history };
+    History { records, known_from };
+    PastWindow { owner, floor, ceiling };
+    Grant { token, holder, workers, floor, ceiling, ttl };
+    Remains { layout, ceiling, reserved };
+    Command { now, op };
+
+    Identity { node, name, cluster, retired };
+    LogId { term, leader, index };
+    Vote { term, leader, committed };
+    Member { name, url, peer_url };
+    Membership { voters, members };
+    Entry { id, payload };
+    Link { previous, entry };
+    Head { vote, purged };
+    Mark { vote, last };
+    Applied { last, membership_at, membership, removed, table };
+    Backup { taken_at, table };
+
+    PeerMessage { cluster, target, request };
+    Position { last, membership_at, membership };
+    PeerAnswer { wall, response };
+    Report { id, cluster, member, version, leads, applied, details };
+    Details { highest_format, checkpoints };
+    Checkpoint { index, digest };
+}
+
+enums! {
+    Format { 0 => V1, 1 => V2 }
+    State { 0 => Free, 1 => Held(epoch), 2 => Reserved }
+    Owner { 0 => Lease { epoch, holder }, 1 => Reservation }
+    Op {
+        0 => Init { limits, start },
+        1 => Acquire { pool, token, holder, workers, ttl, agent_now },
+        2 => Renew { pool, epoch, token, agent_now },
+        3 => Release { pool, epoch, token, last_used },
+        4 => Revoke { pool, epoch },
+        5 => CreatePool { name, layout, range, reserve },
+        6 => DeletePool { name },
+        7 => Reserve { pool, workers },
+        8 => Unreserve { pool, workers, not_before },
+        9 => Upgrade { to },
+    }
+    Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at } }
+    Reply { 0 => Lease(lease), 1 => Closed(count) }
+    Payload { 0 => Blank, 1 => Commands(commands), 2 => Membership(membership) }
+    Request {
+        0 => Append { vote, previous, entries, committed },
+        1 => Vote { vote, last, transfer, pre_vote },
+        2 => Snapshot { vote, position, encoded },
+        3 => Transfer { vote, to, last },
+        4 => Probe,
+        5 => Join,
+        6 => RolledBack,
+        7 => Propose(ops),
+        8 => ReadIndex,
+        9 => Change(change),
+    }
+    Change {
+        0 => Add { id, member },
+        1 => Remove { name },
+        2 => Replace { name, id, member },
+        3 => Lead { name },
+        4 => Upgrade,
+    }
+    Response {
+        0 => Done,
+        1 => Conflict,
+        2 => HigherVote(vote),
+        3 => Vote { vote, granted, last },
+        4 => Installed(vote),
+        5 => Report(report),
+        6 => NotLeader,
+        7 => Outcomes { outcomes },
+        8 => ReadIndex { index, now },
+        9 => Changed(changed),
+    }
+}
+
+stored_as! {
+    TokenHash as u128: |hash| u128::from_le_bytes(hash.0), |bits| TokenHash(bits.to_le_bytes());
+}
+
+impl Field for Lease {
+    fn write(&self, out: &mut Vec<u8>) {
+        let Self { pool, epoch, workers, holder, not_before, not_after, ttl_ms, layout, .. } = self;
+        let frame = FrameWriter::new(out).field(pool).field(epoch).field(workers).field(holder);
+        frame.field(not_before).field(not_after).field(ttl_ms).field(layout).finish();
+    }
+
+    fn read(input: &mut &[u8]) -> Result<Self, String> {
+        let (mut frame, mut lease) = (FrameReader::new(input)?, Self::default());
+        (lease.pool, lease.epoch) = (frame.field()?, frame.field()?);
+        (lease.workers, lease.holder) = (frame.field()?, frame.field()?);
+        (lease.not_before, lease.not_after) = (frame.field()?, frame.field()?);
+        (lease.ttl_ms, lease.layout) = (frame.field()?, frame.field()?);
+        Ok(lease)
+    }
+}

@@ -1,0 +1,51 @@
+//! The names in a data folder, and the ways to write a file so that it survives a power cut.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::host::Host;
+
+pub(super) const IDENTITY: &str = "identity";
+pub(super) const LOG: &str = "log";
+pub(super) const MARKER: &str = "marker";
+pub(super) const SNAPSHOT: &str = "snapshot";
+
+/// The error for a folder that has lost something, or cannot be trusted.
+pub(super) fn damaged(cause: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.into())
+}
+
+/// A file's contents; `None` if there is no such file.
+pub(super) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        contents => contents.map(Some),
+    }
+}
+
+/// After a crash at any point, `path` holds either what it held before, or all of `bytes`.
+pub(crate) fn replace(path: &Path, bytes: &[u8], host: &dyn Host) -> io::Result<()> {
+    let temporary = path.with_added_extension("partial");
+    let write = || {
+        let mut file = File::create(&temporary)?;
+        file.write_all(bytes)?;
+        host.sync(&file)?;
+        fs::rename(&temporary, path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+    sync_parent(path)
+}
+
+/// A new file or folder is durable only once the folder that lists it has been synced.
+pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+}
+
+pub(super) fn create_dir_durably(dir: &Path) -> io::Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
+    fs::create_dir_all(dir)?;
+    missing.into_iter().try_for_each(sync_parent)
+}
