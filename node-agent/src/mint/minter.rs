@@ -44,7 +44,7 @@ thread_local! {
 pub(crate) struct Minter {
     /// Tells this minter's shortcuts from those of others. An address could be used twice.
     serial: usize,
-    fork_depth: u32,
+    generation: u32,
     pub(crate) generator: Arc<Generator>,
     planner: Box<dyn Planner>,
     clock: Arc<dyn Clock>,
@@ -63,7 +63,7 @@ impl Minter {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         Self {
             serial: SERIAL.fetch_add(1, Relaxed),
-            fork_depth: fork::watch(),
+            generation: fork::generation(),
             generator,
             planner,
             takes_shortcuts: clock.is_none() && stopwatch::is_supported(),
@@ -78,7 +78,7 @@ impl Minter {
 
     #[inline]
     pub(crate) fn is_forked(&self) -> bool {
-        fork::depth() != self.fork_depth
+        !fork::is_current(self.generation)
     }
 
     /// Mints up to `want` IDs by this thread's shortcut, if it has one that still holds.

@@ -81,7 +81,7 @@ impl PerProcess {
         &self,
         mint: impl FnOnce(&mut Stream) -> Result<T, OrderedIdError>,
     ) -> Result<T, OrderedIdError> {
-        let own = (0..fork::watch())
+        let own = (1..fork::generation())
             .fold(self, |parent, _| parent.child.get_or_init(|| Box::new(Self::new())));
         match &mut *own.stream.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(stream) => mint(stream),
