@@ -46,6 +46,8 @@ pub enum Outcome {
     Installed(MonoTime),
     /// The lease was extended, to at least this deadline.
     Extended(MonoTime),
+    /// The lease goes on under the reply's epoch, to at least this deadline.
+    Adopted(MonoTime),
     /// The lease is gone.
     Lost,
     /// Its lease cannot be used, and is being handed back.
@@ -109,6 +111,7 @@ impl<S: Safeguards> SimAgent<S> {
         match self.holder.on_reply(now, request, reply) {
             Some(Effect::Install { deadline, .. }) => Outcome::Installed(deadline),
             Some(Effect::Extend { deadline, .. }) => Outcome::Extended(deadline),
+            Some(Effect::Adopt { deadline, .. }) => Outcome::Adopted(deadline),
             Some(Effect::Lose) => Outcome::Lost,
             Some(Effect::Reject(_)) => Outcome::Rejected,
             None => Outcome::Nothing,

@@ -88,7 +88,7 @@ pub(super) fn op_of(call: &AgentCall) -> Op {
 /// An outcome, as the history records it and as an agent hears it.
 pub(super) fn answer_of(outcome: Outcome) -> (Answer, Reply) {
     match outcome {
-        Ok(table::Reply::Lease(lease)) => ((&lease).into(), Reply::Lease(lease)),
+        Ok(table::Reply::Lease(lease)) => ((&lease).into(), Reply::Lease(lease, None)),
         Ok(table::Reply::Closed(_)) => (Answer::Closed, Reply::Released),
         Err(error) => {
             let closed = error.code == ErrorCode::LeaseClosed;

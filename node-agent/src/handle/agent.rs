@@ -1,7 +1,6 @@
 //! The handle that services mint with.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use flakelease_common::{Epoch, Id, WorkerId};
@@ -35,8 +34,16 @@ impl Fenced {
     #[inline]
     pub(crate) fn at(window: &Window, cursor: Cursor) -> Self {
         let (worker, id) = window.space.id_at(cursor);
-        Self { id, epoch: window.epoch, worker }
+        Self { id, epoch: window.epoch(), worker }
     }
+}
+
+/// The part of a batch that one tick gave.
+#[cfg(feature = "sidecar")]
+pub(crate) struct Part {
+    pub(crate) count: usize,
+    pub(crate) epoch: Epoch,
+    pub(crate) first_epoch: Epoch,
 }
 
 /// Mints IDs locally, under a lease that a thread of its own keeps.
@@ -250,6 +257,17 @@ impl Agent {
         blocking::block_on(self.shutdown());
     }
 
+    /// Like [`Agent::try_fill`] of at least one ID. It also gives the epoch that the lease was
+    /// granted with, which tells an adoption from a new lease.
+    #[cfg(feature = "sidecar")]
+    pub(crate) fn try_fill_part(&self, ids: &mut [Id]) -> Result<Part, MintError> {
+        let minted = self.try_mint(ids.len() as u64, |window, run| {
+            let (count, epoch) = write(window, run, ids);
+            Part { count, epoch, first_epoch: window.first_epoch }
+        });
+        minted.map_err(|error| self.count_if_halted(error))
+    }
+
     #[inline]
     fn mint<T>(&self, want: u64, mut read: impl FnMut(&Window, Run) -> T) -> Result<T, MintError> {
         match self.0.shared.minter.by_shortcut(want, &mut read) {
@@ -284,16 +302,14 @@ impl Agent {
 
     #[cold]
     fn count(&self, error: MintError) -> MintError {
-        let counters = &self.0.shared.counters;
-        counters.failed_mints.fetch_add(1, Relaxed);
-        counters.observe(Some(error));
+        self.0.shared.count_failed_mint(error);
         error
     }
 }
 
 fn write(window: &Window, run: Run, ids: &mut [Id]) -> (usize, Epoch) {
     window.space.write(run, ids);
-    (run.len as usize, window.epoch)
+    (run.len as usize, window.epoch())
 }
 
 impl Handle {

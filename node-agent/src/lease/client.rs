@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use flakelease_common::MonoTime;
-use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, call};
+use flakelease_common::evidence::{EVIDENCE_HEADER, STAMP_HEADER, Stamp};
+use flakelease_common::net::client::{
+    CallError, Endpoint, HttpClient, Method, RequestBuilder, call, send,
+};
 use flakelease_common::protocol::{ErrorCode, Validity};
 
 use super::message::{Call, Reply, Request};
@@ -11,6 +14,8 @@ use crate::error::Failure;
 
 /// Long enough to hear a coordinator say that it has no quorum. The keeper asks elsewhere sooner.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
+/// Far more than any lease takes. It bounds what a server that is not ours can make us hold.
+const MAX_LEASE_BYTES: usize = 1 << 20;
 
 /// A request that has ended.
 pub(crate) struct Exchange {
@@ -62,10 +67,14 @@ impl Client {
             Call::Renew(epoch, body) => post(&format!("{leases}/{epoch}/renew")).json(body),
             Call::Release(epoch, body) => post(&format!("{leases}/{epoch}/release")).json(body),
         };
+        let http = match &request.evidence {
+            Some(evidence) => http.header(EVIDENCE_HEADER, evidence.to_header()),
+            None => http,
+        };
         async move {
             let answer = match request.call {
                 Call::Release(..) => call::<Validity>(http).await.map(|_| Reply::Released),
-                Call::Acquire(_) | Call::Renew(..) => call(http).await.map(Reply::Lease),
+                Call::Acquire(_) | Call::Renew(..) => call_for_lease(http).await,
             };
             let reply = answer.unwrap_or_else(|error| match error {
                 CallError::Api(refusal) => Reply::Failed(Failure::Refused(refusal)),
@@ -80,7 +89,7 @@ impl Client {
     pub(crate) fn note(&mut self, Exchange { endpoint, request, reply }: &Exchange, prompt: bool) {
         match reply {
             Reply::Failed(failure) => self.failures[*endpoint] = Some(failure.clone()),
-            Reply::Lease(_) | Reply::Released => self.failures.fill(None),
+            Reply::Lease(..) | Reply::Released => self.failures.fill(None),
         }
         let useful = !matches!(reply, Reply::Failed(failure) if !is_cluster_wide(failure));
         if useful && prompt && request.sent >= self.chosen_by {
@@ -106,6 +115,26 @@ impl Client {
         let endpoints = self.endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
         Failure::Unreachable(format!("no answer from {endpoints}; check that the cluster is up"))
     }
+}
+
+/// Like [`call`], but keeps the answer's stamp.
+async fn call_for_lease(request: RequestBuilder) -> Result<Reply, CallError> {
+    let mut response = send(request).await?;
+    let stamp = response.headers().get(STAMP_HEADER).and_then(|value| value.to_str().ok());
+    let stamp = stamp.map(|text| Stamp(text.into()));
+    let mut body = Vec::new();
+    while body.len() <= MAX_LEASE_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    serde_json::from_slice(&body).map(|lease| Reply::Lease(lease, stamp)).map_err(|error| {
+        let server = response.url().origin().ascii_serialization();
+        CallError::Unknown(format!(
+            "{server} answered with an unexpected body ({error}); check that it is a flakelease \
+             node's client port"
+        ))
+    })
 }
 
 /// Whether any other node would have said the same. A node that is cut off, or that has an older

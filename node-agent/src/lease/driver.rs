@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use flakelease_common::Token;
+use flakelease_common::protocol::ErrorCode;
 use flakelease_common::safeguard::Safeguards;
+use flakelease_common::{Lease, Token, WorkerSet};
 use rand::TryRng;
 use rand::rngs::SysRng;
 use tokio::sync::{oneshot, watch};
@@ -131,6 +132,12 @@ impl<S: Safeguards> Driver<S> {
         if let Reply::Failed(failure) = reply {
             counters.failed_requests.fetch_add(1, Relaxed);
             tracing::debug!(pool, "a request failed: {failure}");
+            // An old node does not know the field. The keeper does without it, at the next node.
+            let invalid =
+                matches!(failure, Failure::Refused(it) if it.code == ErrorCode::InvalidRequest);
+            if invalid && request.call.offers_token() {
+                return;
+            }
             // Another endpoint has answered since this one was asked.
             if effect.is_none() && self.holder.keeper.attempts() == 0 {
                 return;
@@ -141,7 +148,12 @@ impl<S: Safeguards> Driver<S> {
         match effect {
             Some(Effect::Install { lease, .. }) => {
                 counters.acquisitions.fetch_add(1, Relaxed);
-                tracing::debug!(pool, epoch = lease.epoch.get(), "acquired a lease");
+                log_lease(pool, &lease, "acquired a lease");
+            }
+            Some(Effect::Adopt { lease, .. }) => {
+                counters.renewals.fetch_add(1, Relaxed);
+                counters.adoptions.fetch_add(1, Relaxed);
+                log_lease(pool, &lease, "a restored cluster adopted the lease");
             }
             Some(Effect::Extend { .. }) => drop(counters.renewals.fetch_add(1, Relaxed)),
             Some(Effect::Reject(reason)) => failure = Some(Failure::UnusableLease(reason)),
@@ -186,6 +198,12 @@ impl<S: Safeguards> Driver<S> {
             let _ = connecting.outcome.send(outcome);
         }
     }
+}
+
+/// With this line, the logs can say which process minted an ID after the cluster has forgotten.
+fn log_lease(pool: &str, lease: &Lease, message: &str) {
+    let workers = lease.workers.iter().copied().collect::<WorkerSet>();
+    tracing::info!(pool, %workers, epoch = lease.epoch.get(), "{message}");
 }
 
 /// However the thread ends, nothing more is minted, and the watchers hear of it.

@@ -68,6 +68,7 @@ impl<S: Safeguards> Leaseholder<S> {
                 generator.install(self.safeguards, lease, *deadline)
             }
             Some(Effect::Extend { not_after, deadline }) => generator.extend(*not_after, *deadline),
+            Some(Effect::Adopt { lease, deadline }) => generator.adopt(lease, *deadline),
             Some(Effect::Lose) if self.safeguards.keeps(Safeguard::SealOnLoss) => {
                 generator.seal();
             }

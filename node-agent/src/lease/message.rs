@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use flakelease_common::evidence::{Evidence, Stamp};
 use flakelease_common::protocol::{Acquire, Release, Renew};
-use flakelease_common::{Epoch, Lease, MonoTime, WallTime};
+use flakelease_common::{Epoch, Lease, MonoTime, Token, WallTime};
 
 use crate::error::Failure;
 
@@ -25,6 +26,8 @@ pub struct Request {
     pub sent: MonoTime,
     /// What it asks.
     pub call: Call,
+    /// What it says of the agent's last lease. A release says nothing.
+    pub evidence: Option<Evidence>,
 }
 
 /// The route and the body of a [`Request`].
@@ -38,18 +41,33 @@ pub enum Call {
     Release(Epoch, Release),
 }
 
+impl Call {
+    /// Its `token` and `next_token`.
+    pub(crate) fn pair(&self) -> (Token, Option<Token>) {
+        match self {
+            Self::Acquire(body) => (body.token, None),
+            Self::Renew(_, body) => (body.token, body.next_token),
+            Self::Release(_, body) => (body.token, body.next_token),
+        }
+    }
+
+    pub(crate) fn offers_token(&self) -> bool {
+        self.pair().1.is_some()
+    }
+}
+
 /// What became of a [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reply {
-    /// It was granted or renewed.
-    Lease(Lease),
+    /// It was granted or renewed. A cluster of format 1 sends no stamp.
+    Lease(Lease, Option<Stamp>),
     /// It was released.
     Released,
     /// It was refused, or its fate is unknown.
     Failed(Failure),
 }
 
-/// What the generator must do.
+/// What the generator must do. Each ceiling here is the one that the agent may use.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Effect {
     Install {
@@ -58,6 +76,11 @@ pub(crate) enum Effect {
     },
     Extend {
         not_after: WallTime,
+        deadline: MonoTime,
+    },
+    /// The installed lease goes on as this one.
+    Adopt {
+        lease: Lease,
         deadline: MonoTime,
     },
     Lose,

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `message` | requests, replies, and their effects on minting |
 //! | `keeper` | decides what to ask, and what an answer means; the place to start reading |
+//! | `tokens` | rotates the lease's token, so that two copies of an agent part |
+//! | `record` | remembers the last lease, as evidence for the cluster |
 //! | `schedule` | decides when to ask |
 //! | `holder` | applies the keeper's decisions to the generator |
 //! | `client` | sends a request over HTTP, and chooses its endpoint |
@@ -19,4 +21,6 @@ pub(crate) mod holder;
 mod keeper;
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod message;
+mod record;
 mod schedule;
+mod tokens;

@@ -7,6 +7,8 @@ use flakelease_common::MonoTime;
 
 use crate::mint::cursor::scatter;
 
+/// A cluster hears each agent's evidence at least this often, whatever the TTL.
+const MAX_RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 /// The longest backoff is a tenth of the TTL, held between these.
 const BACKOFF_CAPS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
@@ -97,7 +99,7 @@ impl Schedule {
         if sent >= self.measured {
             (self.round_trip, self.measured) = (now.since(sent), sent);
         }
-        let renew_at = from + self.jitter(ttl / 3, 5, from);
+        let renew_at = from + self.jitter(MAX_RENEWAL_INTERVAL.min(ttl / 3), 5, from);
         if self.attempts == 0 {
             // A late answer must not undo what a newer one has earned.
             self.due = self.due.max(renew_at);

@@ -9,7 +9,11 @@
 //!   half-way fails its swap, so the tick that sealing found is the last for good.
 //! - Each lease has a cursor of its own, so a paused thread cannot take a later lease's for it.
 //!
-//! Any thread may mint. Only one at a time may install, extend and seal.
+//! An adoption keeps the window and its cursor, so no mint notices it. It writes the new epoch
+//! before it raises the ceiling, and a mint reads the epoch after it has taken its ID. So an ID
+//! beyond the old ceiling never carries the old epoch.
+//!
+//! Any thread may mint. Only one at a time may install, extend, adopt and seal.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -48,12 +52,14 @@ struct CacheAligned(AtomicU64);
 #[derive(Debug)]
 pub(crate) struct Window {
     cursor: CacheAligned,
-    pub(crate) epoch: Epoch,
+    /// The epoch of the grant. An adoption leaves it alone.
+    pub(crate) first_epoch: Epoch,
     pub(crate) space: Space,
     floor: Tick,
     /// The tick after the last that was minted under earlier leases.
     above: Tick,
-    // These two only rise, so a thread that reads an old value errs on the safe side.
+    // These three only rise, so a thread that reads an old value errs on the safe side.
+    epoch: AtomicU64,
     ceiling: AtomicU64,
     deadline: AtomicU64,
     /// The cursor that sealing found.
@@ -88,6 +94,12 @@ impl Window {
         }
     }
 
+    /// The epoch of every ID that was taken before this call.
+    #[inline]
+    pub(crate) fn epoch(&self) -> Epoch {
+        Epoch::new(self.epoch.load(Acquire))
+    }
+
     pub(crate) fn deadline(&self) -> MonoTime {
         MonoTime::from_nanos(self.deadline.load(Acquire))
     }
@@ -118,22 +130,23 @@ impl Window {
 
     /// Every value that changes.
     #[cfg(any(test, feature = "simulation"))]
-    fn words(&self) -> [u64; 4] {
-        [&self.cursor.0, &self.ceiling, &self.deadline, &self.sealed_at].map(|at| at.load(Acquire))
+    fn words(&self) -> [u64; 5] {
+        [&self.cursor.0, &self.epoch, &self.ceiling, &self.deadline, &self.sealed_at]
+            .map(|at| at.load(Acquire))
     }
 
     /// The whole state, to compare and to hash.
     #[cfg(any(test, feature = "simulation"))]
-    pub(crate) fn key(&self) -> (Epoch, Space, [Tick; 2], [u64; 4]) {
-        (self.epoch, self.space.clone(), [self.floor, self.above], self.words())
+    pub(crate) fn key(&self) -> (Epoch, Space, [Tick; 2], [u64; 5]) {
+        (self.first_epoch, self.space.clone(), [self.floor, self.above], self.words())
     }
 
     /// A second window in the same state. Minting from both gives duplicates.
     #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn duplicate(&self) -> Self {
-        let [cursor, ceiling, deadline, sealed_at] = self.words().map(AtomicU64::new);
+        let [cursor, epoch, ceiling, deadline, sealed_at] = self.words().map(AtomicU64::new);
         let space = self.space.clone();
-        Self { cursor: CacheAligned(cursor), space, ceiling, deadline, sealed_at, ..*self }
+        Self { cursor: CacheAligned(cursor), space, epoch, ceiling, deadline, sealed_at, ..*self }
     }
 }
 
@@ -193,7 +206,8 @@ impl Generator {
         }
         self.current.store(Some(Arc::new(Window {
             cursor: CacheAligned(AtomicU64::new(Cursor::UNUSED.0)),
-            epoch: lease.epoch,
+            first_epoch: lease.epoch,
+            epoch: AtomicU64::new(lease.epoch.get()),
             space: Space::new(lease.layout, &lease.workers),
             // Both edges are rounded inwards: a tick that is only partly ours is not ours.
             floor: lease.layout.round_up(lease.not_before),
@@ -209,6 +223,14 @@ impl Generator {
         let window = self.current.load_full().expect("only an installed lease is extended");
         window.ceiling.fetch_max(window.space.layout.round_down(not_after).get(), AcqRel);
         window.deadline.fetch_max(deadline.nanos(), AcqRel);
+    }
+
+    /// Carries the present lease on as `lease`, which has the same workers, layout and floor.
+    pub(crate) fn adopt(&self, lease: &Lease, deadline: MonoTime) {
+        let window = self.current.load_full().expect("only an installed lease is adopted");
+        assert!(lease.epoch > window.epoch() && *lease.workers == *window.space.workers);
+        window.epoch.store(lease.epoch.get(), Release);
+        self.extend(lease.not_after, deadline);
     }
 
     /// Ends minting under the present lease, for good.
@@ -293,7 +315,7 @@ impl<S: Safeguards> Planner for S {
         if last == Some(tick) {
             return space.continue_tick(seen, tick, want).ok_or_else(|| used_up(tick.next()));
         }
-        let random = scatter(tick.get() ^ window.epoch.get().rotate_right(20));
+        let random = scatter(tick.get() ^ window.first_epoch.get().rotate_right(20));
         Ok(space.start_tick(seen, tick, want, random))
     }
 }

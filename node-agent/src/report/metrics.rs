@@ -14,6 +14,7 @@ const CAUSES: [&str; 6] =
 pub(crate) struct Counters {
     pub(crate) acquisitions: AtomicU64,
     pub(crate) renewals: AtomicU64,
+    pub(crate) adoptions: AtomicU64,
     pub(crate) failed_requests: AtomicU64,
     pub(crate) failed_mints: AtomicU64,
     halts: [AtomicU64; CAUSES.len()],
@@ -37,6 +38,7 @@ impl Counters {
             status,
             acquisitions: self.acquisitions.load(Relaxed),
             renewals: self.renewals.load(Relaxed),
+            adoptions: self.adoptions.load(Relaxed),
             failed_requests: self.failed_requests.load(Relaxed),
             failed_mints: self.failed_mints.load(Relaxed),
             halts: self.halts.each_ref().map(|count| count.load(Relaxed)),
@@ -56,6 +58,8 @@ pub struct Stats {
     pub acquisitions: u64,
     /// Renewals that were acknowledged.
     pub renewals: u64,
+    /// Renewals with which a restored cluster took the lease over, under a new epoch.
+    pub adoptions: u64,
     /// Requests to the cluster that were refused or not answered.
     pub failed_requests: u64,
     /// Minting calls that met a halt and returned an error.
@@ -66,7 +70,7 @@ pub struct Stats {
 type Sample = fn(&Stats) -> f64;
 
 /// The name, help and value of each metric that has only the `pool` label.
-const METRICS: [(&str, &str, Sample); 7] = [
+const METRICS: [(&str, &str, Sample); 8] = [
     ("ready", "1 if the agent can mint.", |s| u8::from(s.status.is_ready()).into()),
     ("lease_time_left_seconds", "How long minting can go on with no renewal.", |s| {
         s.status.time_left.as_secs_f64()
@@ -74,6 +78,7 @@ const METRICS: [(&str, &str, Sample); 7] = [
     ("workers", "Workers in the lease.", |s| s.status.workers.len() as f64),
     ("acquisitions_total", "Leases granted.", |s| s.acquisitions as f64),
     ("renewals_total", "Renewals acknowledged.", |s| s.renewals as f64),
+    ("adoptions_total", "Leases that a restored cluster took over.", |s| s.adoptions as f64),
     ("failed_requests_total", "Requests refused or not answered.", |s| s.failed_requests as f64),
     ("failed_mints_total", "Minting calls that met a halt.", |s| s.failed_mints as f64),
 ];

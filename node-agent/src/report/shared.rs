@@ -1,6 +1,7 @@
 //! What an agent's handles and its thread have in common.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::{Notify, watch};
@@ -41,7 +42,7 @@ impl Shared {
         if let Some(window) = self.minter.generator.current.load_full() {
             status.layout = Some(window.space.layout);
             if window.load() != Cursor::SEALED && !self.minter.is_forked() {
-                status.epoch = Some(window.epoch);
+                status.epoch = Some(window.epoch());
                 status.workers = window.space.workers.to_vec();
                 status.time_left = window.time_left(self.minter.now());
             }
@@ -49,13 +50,25 @@ impl Shared {
         status
     }
 
+    /// Counts a call that failed with `halt`.
+    pub(crate) fn count_failed_mint(&self, halt: MintError) {
+        self.counters.failed_mints.fetch_add(1, Relaxed);
+        if !self.awaits_first_renewal(halt) {
+            self.counters.observe(Some(halt));
+        }
+    }
+
+    /// A grant that came late needs a renewal before its first use. That is not a new halt.
+    fn awaits_first_renewal(&self, halt: MintError) -> bool {
+        use MintError::{LeaseExpired, LeaseLost, NoLease};
+        halt == LeaseExpired && matches!(self.published.borrow().halt, Some(NoLease | LeaseLost))
+    }
+
     /// Tells the watchers and the log if the agent has halted, resumed or changed leases.
     pub(crate) fn publish(&self) -> Arc<Status> {
         let status = Arc::new(self.status());
         let before = Arc::clone(&self.published.borrow());
-        // A grant that came late needs a renewal before its first use. That is not a new halt.
-        let had_none = matches!(before.halt, Some(MintError::NoLease | MintError::LeaseLost));
-        if had_none && status.halt == Some(MintError::LeaseExpired) {
+        if status.halt.is_some_and(|halt| self.awaits_first_renewal(halt)) {
             return status;
         }
         self.counters.observe(status.halt);

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::metrics::Metrics;
 use super::wire::{Answer, Order};
+use crate::handle::agent::Part;
 use crate::{Agent, MintError, OrderedIdError};
 
 /// The most IDs that large batches may hold in memory between them: 64 of the largest.
@@ -68,21 +69,23 @@ impl Batches {
         })
     }
 
-    /// Fills `ids` under one lease, since the answer names one epoch.
+    /// Fills `ids` under one lease, since the answer names one epoch. If the lease is adopted on
+    /// the way, its new epoch covers the earlier IDs too.
     async fn fill(&self, ids: &mut [Id]) -> Result<Epoch, MintError> {
-        let (mut done, epoch) = self.fill_some(ids).await?;
+        let Part { count: mut done, mut epoch, first_epoch } = self.fill_some(ids).await?;
         while done < ids.len() {
-            match self.fill_some(&mut ids[done..]).await? {
-                (more, same) if same == epoch => done += more,
-                _ => return Err(MintError::LeaseLost),
+            let part = self.fill_some(&mut ids[done..]).await?;
+            if part.first_epoch != first_epoch {
+                return Err(MintError::LeaseLost);
             }
+            (done, epoch) = (done + part.count, part.epoch);
         }
         Ok(epoch)
     }
 
-    async fn fill_some(&self, ids: &mut [Id]) -> Result<(usize, Epoch), MintError> {
+    async fn fill_some(&self, ids: &mut [Id]) -> Result<Part, MintError> {
         if self.turn.available_permits() == 1 {
-            match self.agent.try_fill(ids) {
+            match self.agent.try_fill_part(ids) {
                 Err(error) if self.delay(error).is_some() => {}
                 outcome => return outcome,
             }
@@ -92,7 +95,7 @@ impl Batches {
         loop {
             // Read before the attempt, so that a pause after it cannot pass for a frozen clock.
             let now = Instant::now();
-            let error = match self.agent.try_fill(ids) {
+            let error = match self.agent.try_fill_part(ids) {
                 Ok(filled) => return Ok(filled),
                 Err(error) => error,
             };

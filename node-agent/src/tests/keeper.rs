@@ -21,7 +21,7 @@ fn next_request(agent: &mut SimAgent, from_ms: u64) -> (u64, Request) {
 fn agents_renew_at_about_a_third_of_the_ttl_and_not_in_step() {
     let times = (0..20).map(|seed| {
         let mut agent = SimAgent::new(Terms::default(), seed, Enforced);
-        exchange(&mut agent, at(0), Reply::Lease(lease(1, 0)));
+        exchange(&mut agent, at(0), Reply::Lease(lease(1, 0), None));
         next_request(&mut agent, 0).0
     });
     let times = times.collect::<BTreeSet<_>>();
@@ -41,7 +41,7 @@ fn failures_are_retried_with_a_capped_backoff_and_minting_resumes_on_the_same_le
         }
         assert!(gaps[1] <= 10 && gaps[8..].iter().all(|gap| (150..=300).contains(gap)), "{gaps:?}");
         assert_eq!(agent.mint(at(ms)), Err(MintError::LeaseExpired));
-        exchange(&mut agent, at(ms), Reply::Lease(lease(1, ms)));
+        exchange(&mut agent, at(ms), Reply::Lease(lease(1, ms), None));
         assert_eq!(agent.mint(at(ms)).unwrap().epoch.get(), 1);
     }
 }
@@ -52,7 +52,7 @@ fn four_unanswered_renewals_leave_time_for_a_fifth_and_the_first_still_counts() 
     let (first_ms, first) = next_request(&mut agent, 0);
     let fifth_ms = (0..4).fold(first_ms, |ms, _| next_request(&mut agent, ms).0);
     assert!(fifth_ms < TTL_MS - 500, "{fifth_ms}");
-    let outcome = agent.on_reply(at(fifth_ms), &first, &Reply::Lease(lease(1, first_ms)));
+    let outcome = agent.on_reply(at(fifth_ms), &first, &Reply::Lease(lease(1, first_ms), None));
     assert_eq!(outcome, Outcome::Extended(at(first_ms + TTL_MS).mono));
 }
 
@@ -60,7 +60,7 @@ fn four_unanswered_renewals_leave_time_for_a_fifth_and_the_first_still_counts() 
 fn the_deadline_of_a_grant_counts_from_the_first_attempt() {
     let mut agent = new_agent(Enforced);
     agent.send(at(0), fresh);
-    let outcome = exchange(&mut agent, at(2000), Reply::Lease(lease(1, 0)));
+    let outcome = exchange(&mut agent, at(2000), Reply::Lease(lease(1, 0), None));
     assert_eq!(outcome, Outcome::Installed(at(TTL_MS).mono));
     assert!(matches!(agent.poll(at(2000), fresh).unwrap().call, Call::Renew(..)));
 }
@@ -89,7 +89,7 @@ fn a_lease_of_another_layout_or_with_bad_workers_is_handed_back_unused() {
     for bad in [lease_in(Layout::DISCORD, &[1]), twitter(&[]), twitter(&[2, 2]), twitter(&[1024])] {
         let mut agent = holding(lease(1, 0));
         exchange(&mut agent, at(1), refusal(ErrorCode::LeaseClosed));
-        assert_eq!(exchange(&mut agent, at(2), Reply::Lease(bad)), Outcome::Rejected);
+        assert_eq!(exchange(&mut agent, at(2), Reply::Lease(bad, None)), Outcome::Rejected);
         assert_eq!(agent.mint(at(2)), Err(MintError::LeaseLost));
 
         let request = agent.poll(at(2), fresh).unwrap();
@@ -104,7 +104,7 @@ fn a_grant_that_comes_after_the_stop_is_handed_back() {
     let mut agent = new_agent(Enforced);
     let request = agent.poll(at(0), fresh).unwrap();
     agent.stop(at(1));
-    agent.on_reply(at(2), &request, &Reply::Lease(lease(1, 0)));
+    agent.on_reply(at(2), &request, &Reply::Lease(lease(1, 0), None));
     assert_eq!(agent.mint(at(2)), Err(MintError::ShutDown));
     assert!(matches!(agent.poll(at(2), fresh).unwrap().call, Call::Release(..)));
 }
@@ -126,13 +126,13 @@ fn a_cluster_that_is_slow_or_silent_is_not_flooded() {
     let limits = [(120, 210), (400, 85), (1500, 35), (5000, 25), (60_000, 25)];
     for (seed, (latency_ms, most)) in (0..10).flat_map(|seed| limits.map(|limit| (seed, limit))) {
         let mut agent = SimAgent::new(Terms::default(), seed, Enforced);
-        exchange(&mut agent, at(0), Reply::Lease(short.clone()));
+        exchange(&mut agent, at(0), Reply::Lease(short.clone(), None));
         let (mut under_way, mut sent) = (VecDeque::new(), 0);
         for ms in (0..30_000).step_by(5) {
             while let Some((asked, request)) =
                 under_way.pop_front_if(|it: &mut (u64, _)| it.0 + latency_ms <= ms)
             {
-                agent.on_reply(at(ms), &request, &Reply::Lease(lease(1, asked)));
+                agent.on_reply(at(ms), &request, &Reply::Lease(lease(1, asked), None));
             }
             if let Some(request) = agent.poll(at(ms), fresh) {
                 under_way.push_back((ms, request));

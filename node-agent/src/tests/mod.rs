@@ -70,7 +70,7 @@ fn exchange<S: Safeguards>(agent: &mut SimAgent<S>, now: Now, reply: Reply) -> O
 fn holding_with<S: Safeguards>(safeguards: S, lease: Lease) -> SimAgent<S> {
     let mut agent = new_agent(safeguards);
     let now = Now { wall: lease.not_before, mono: MonoTime::default() };
-    assert!(matches!(exchange(&mut agent, now, Reply::Lease(lease)), Outcome::Installed(_)));
+    assert!(matches!(exchange(&mut agent, now, Reply::Lease(lease, None)), Outcome::Installed(_)));
     agent
 }
 

@@ -74,8 +74,8 @@ fn a_late_renewal_of_an_old_lease_does_not_extend_the_new_one() {
         let mut agent = holding_with(rules, lease(1, 0));
         let late = agent.send(stepped(2000, 1), fresh).unwrap();
         exchange(&mut agent, at(2), refusal(LeaseClosed));
-        exchange(&mut agent, at(3), Reply::Lease(lease(2, 3)));
-        agent.on_reply(at(4), &late, &Reply::Lease(lease(1, 2000)));
+        exchange(&mut agent, at(3), Reply::Lease(lease(2, 3), None));
+        agent.on_reply(at(4), &late, &Reply::Lease(lease(1, 2000), None));
         agent.mint(stepped(3 + TTL_MS, 5)).is_err()
     });
 }
@@ -84,7 +84,7 @@ fn a_late_renewal_of_an_old_lease_does_not_extend_the_new_one() {
 fn a_repeated_grant_of_an_old_lease_is_not_installed_again() {
     rests_on(Safeguard::MatchReply, |rules| {
         let mut agent = SimAgent::new(Terms::default(), 1, rules);
-        let (request, grant) = (agent.send(at(0), fresh).unwrap(), Reply::Lease(lease(1, 0)));
+        let (request, grant) = (agent.send(at(0), fresh).unwrap(), Reply::Lease(lease(1, 0), None));
         agent.on_reply(at(0), &request, &grant);
         exchange(&mut agent, at(1), refusal(LeaseClosed));
         agent.on_reply(at(2), &request, &grant);
@@ -105,7 +105,7 @@ fn a_token_is_kept_across_retries_and_shared_with_no_other_acquisition() {
         let [mut agent, mut other] = [(); 2].map(|()| SimAgent::new(Terms::default(), 1, rules));
         let first = token(&mut agent);
         assert_eq!(token(&mut agent), first);
-        exchange(&mut agent, at(0), Reply::Lease(lease(1, 0)));
+        exchange(&mut agent, at(0), Reply::Lease(lease(1, 0), None));
         exchange(&mut agent, at(1), refusal(LeaseClosed));
         token(&mut agent) != first && token(&mut other) != first
     });
@@ -134,7 +134,7 @@ fn a_thread_paused_under_a_lost_lease_mints_nothing() {
         agent.mint_load().unwrap();
         agent.mint_read_clock(at(1)).unwrap();
         exchange(&mut agent, at(2), refusal(LeaseClosed));
-        exchange(&mut agent, at(3), Reply::Lease(lease(2, 3)));
+        exchange(&mut agent, at(3), Reply::Lease(lease(2, 3), None));
         agent.mint(at(3)).unwrap();
         agent.mint_commit().is_none()
     });
@@ -147,7 +147,7 @@ fn a_new_lease_starts_above_the_last_id_even_after_an_unused_one() {
         agent.mint(at(50)).unwrap();
         for epoch in [2, 3] {
             exchange(&mut agent, at(50), refusal(LeaseClosed));
-            exchange(&mut agent, stepped(40, 50), Reply::Lease(lease(epoch, 40)));
+            exchange(&mut agent, stepped(40, 50), Reply::Lease(lease(epoch, 40), None));
         }
         agent.mint(at(50)).is_err() && agent.mint(at(51)).is_ok()
     });
@@ -160,7 +160,7 @@ fn a_paused_thread_cannot_mistake_a_new_lease_for_its_own() {
     agent.mint_load().unwrap();
     agent.mint_read_clock(at(1)).unwrap();
     exchange(&mut agent, at(2), refusal(LeaseClosed));
-    exchange(&mut agent, at(3), Reply::Lease(lease(2, 3)));
+    exchange(&mut agent, at(3), Reply::Lease(lease(2, 3), None));
     assert_eq!(agent.mint_commit(), None);
 }
 
