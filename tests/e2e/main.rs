@@ -23,5 +23,6 @@ mod sabotage;
 mod security;
 mod sidecar;
 mod storage;
+mod upgrade;
 mod usage;
 mod web;

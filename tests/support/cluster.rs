@@ -9,7 +9,10 @@ use flakelease_agent::Agent;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Answer, Outcome, Process, Run, flakelease, free_address, now_ms, request, wait_for};
+use super::{
+    Answer, Outcome, Process, Run, flakelease_at, free_address, now_ms, request, this_build,
+    wait_for,
+};
 
 /// One node. It keeps its addresses and its folder through restarts.
 pub struct Node {
@@ -17,6 +20,8 @@ pub struct Node {
     pub listen: SocketAddr,
     pub peer_listen: SocketAddr,
     pub data_dir: PathBuf,
+    /// The binary that its next start runs.
+    pub program: PathBuf,
     /// More arguments for `serve`.
     pub flags: Vec<String>,
     /// Every run so far, kept for its log.
@@ -33,9 +38,10 @@ impl Node {
     /// The command that runs it.
     pub fn command(&self) -> Command {
         let Self { name, listen, peer_listen, .. } = self;
-        let mut serve = flakelease(&format!(
-            "serve --name {name} --listen {listen} --peer-listen {peer_listen}"
-        ));
+        let mut serve = flakelease_at(
+            &self.program,
+            &format!("serve --name {name} --listen {listen} --peer-listen {peer_listen}"),
+        );
         serve.arg("--data-dir").arg(&self.data_dir).args(&self.flags);
         serve
     }
@@ -164,6 +170,7 @@ impl Cluster {
             name,
             listen: free_address(),
             peer_listen: free_address(),
+            program: this_build().to_owned(),
             flags: Vec::new(),
             runs: Vec::new(),
         });
@@ -204,7 +211,12 @@ impl Cluster {
 
     /// A command aimed at this cluster, run in [`Cluster::dir`].
     pub fn cli(&self, words: &str) -> Command {
-        let mut command = flakelease(words);
+        self.cli_at(this_build(), words)
+    }
+
+    /// The same with another build of the binary.
+    pub fn cli_at(&self, program: &Path, words: &str) -> Command {
+        let mut command = flakelease_at(program, words);
         command.env("FLAKELEASE_ENDPOINTS", self.endpoints().join(","));
         command.envs(self.client_env.iter().cloned()).current_dir(self.dir());
         command

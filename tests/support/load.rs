@@ -21,12 +21,22 @@ struct Minted {
 
 impl Load {
     pub fn on(agents: &[Agent]) -> Self {
-        let stop = Arc::new(AtomicBool::new(false));
-        let minters = agents.iter().cloned().map(|agent| {
-            let stop = Arc::clone(&stop);
-            std::thread::spawn(move || mint_until(&stop, &agent))
-        });
-        Self { minters: minters.collect(), stop }
+        let mut load = Self { stop: Arc::default(), minters: Vec::new() };
+        for agent in agents.iter().cloned() {
+            let mint = move || agent.next_id().map(Into::into).map_err(|error| error.to_string());
+            load.add(Duration::from_millis(1), mint);
+        }
+        load
+    }
+
+    /// Adds a thread that calls `mint`, with a `pause` after each call.
+    pub fn add(
+        &mut self,
+        pause: Duration,
+        mint: impl Fn() -> Result<u64, String> + Send + 'static,
+    ) {
+        let stop = Arc::clone(&self.stop);
+        self.minters.push(std::thread::spawn(move || mint_until(&stop, pause, mint)));
     }
 
     /// Stops. Demands that no call failed, that each agent's IDs rose, and that none repeated.
@@ -59,19 +69,23 @@ impl Drop for Load {
     }
 }
 
-fn mint_until(stop: &AtomicBool, agent: &Agent) -> Minted {
+fn mint_until(
+    stop: &AtomicBool,
+    pause: Duration,
+    mint: impl Fn() -> Result<u64, String>,
+) -> Minted {
     let mut minted = Minted::default();
     loop {
         // Read first, so that one call follows everything that the test did.
         let last = stop.load(Ordering::Relaxed);
-        match agent.next_id() {
-            Ok(id) => minted.ids.push(id.into()),
-            Err(error) => minted.failures.push(error.to_string()),
+        match mint() {
+            Ok(id) => minted.ids.push(id),
+            Err(error) => minted.failures.push(error),
         }
         if last {
             return minted;
         }
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(pause);
     }
 }
 

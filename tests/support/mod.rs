@@ -13,6 +13,7 @@
 mod cluster;
 mod http;
 mod load;
+mod mock;
 mod process;
 
 use std::net::SocketAddr;
@@ -21,7 +22,8 @@ use std::time::{Duration, Instant};
 pub use cluster::{Cluster, Node};
 pub use http::{Answer, http, request};
 pub use load::{Load, assert_distinct, assert_rising};
-pub use process::{Outcome, Process, Run, flakelease};
+pub use mock::Mock;
+pub use process::{Outcome, Process, Run, flakelease, flakelease_at, this_build};
 
 /// How long anything may take. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,6 +1,7 @@
 //! One run of a program, with its output kept.
 
 use std::io::{Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -9,9 +10,19 @@ use serde_json::Value;
 
 use super::wait_for;
 
+/// The binary that this tree builds.
+pub fn this_build() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_flakelease"))
+}
+
 /// The binary with `words` as its arguments, and none of the caller's `FLAKELEASE_` settings.
 pub fn flakelease(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_flakelease"));
+    flakelease_at(this_build(), words)
+}
+
+/// The same for another build of it.
+pub fn flakelease_at(program: &Path, words: &str) -> Command {
+    let mut command = Command::new(program);
     command.args(words.split_whitespace());
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("FLAKELEASE_") {
