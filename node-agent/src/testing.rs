@@ -98,6 +98,14 @@ impl FakeLease {
             self.shared.publish();
         }
     }
+
+    /// Carries the lease on under the next epoch, as a restored cluster does.
+    #[cfg(all(test, feature = "sidecar"))]
+    pub(crate) fn adopt(&self) {
+        let mut lease = lock(&self.lease);
+        lease.epoch = Epoch::new(lease.epoch.get() + 1);
+        self.shared.minter.generator.adopt(&lease, MonoTime::from_nanos(u64::MAX));
+    }
 }
 
 /// A clock that moves only when told to. Clones share their time.

@@ -9,12 +9,26 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use flakelease_agent::{MintError, ulid, uuid7};
 use support::Mock;
 
+type Fork = unsafe extern "C" fn() -> libc::pid_t;
+
+/// Forks as `_Fork` does, with no call of the `pthread_atfork` handlers.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+unsafe extern "C" fn raw_clone() -> libc::pid_t {
+    let none: libc::c_long = 0;
+    // SAFETY: with no flag but the exit signal, the child gets its own copy of this memory.
+    unsafe {
+        libc::syscall(libc::SYS_clone, libc::c_long::from(libc::SIGCHLD), none, none, none, none)
+            as libc::pid_t
+    }
+}
+
 /// Runs `child` in a fork, and gives what it returned.
 #[allow(unsafe_code)]
-fn in_fork(child: impl FnOnce() -> String) -> String {
+fn in_fork(fork: Fork, child: impl FnOnce() -> String) -> String {
     let (mut reader, mut writer) = std::io::pipe().unwrap();
     // SAFETY: the process's other threads are idle, and the child never leaves this function.
-    let pid = unsafe { libc::fork() };
+    let pid = unsafe { fork() };
     assert!(pid >= 0);
     if pid == 0 {
         let said = catch_unwind(AssertUnwindSafe(child)).unwrap_or_else(|_| "a panic".into());
@@ -32,13 +46,22 @@ fn in_fork(child: impl FnOnce() -> String) -> String {
 
 #[test]
 fn a_forked_child_mints_no_snowflake_keeps_off_the_lease_and_draws_its_own_uuids_and_ulids() {
+    check_children_of(libc::fork);
+    #[cfg(target_os = "linux")]
+    check_children_of(raw_clone);
+}
+
+fn check_children_of(fork: Fork) {
     let mock = Mock::start();
     let mut agent = Some(mock.builder().connect_blocking().unwrap());
     assert!((0..1000).all(|_| agent.as_ref().unwrap().next_id().is_ok()));
-    let refusal = in_fork(|| {
+    let refusal = in_fork(fork, || {
         let agent = agent.take().unwrap();
         let minted = agent.next_id();
-        agent.shutdown_blocking();
+        // A child that the guard missed would wait for ever for its parent's thread.
+        if minted.is_err() {
+            agent.shutdown_blocking();
+        }
         format!("{:?}", (minted, agent.status().halt))
     });
     assert_eq!(
@@ -51,6 +74,8 @@ fn a_forked_child_mints_no_snowflake_keeps_off_the_lease_and_draws_its_own_uuids
     let random_parts =
         || format!("{:x} {:x}", uuid7().unwrap().as_u128() as u32, ulid().unwrap().random());
     let first = random_parts();
-    let all = [first, in_fork(random_parts), in_fork(random_parts), random_parts()].join(" ");
-    assert_eq!(all.split(' ').collect::<std::collections::HashSet<_>>().len(), 8, "{all}");
+    let child = || in_fork(fork, random_parts);
+    let with_grandchild = in_fork(fork, || [random_parts(), child(), random_parts()].join(" "));
+    let all = [first, child(), child(), with_grandchild, random_parts()].join(" ");
+    assert_eq!(all.split(' ').collect::<std::collections::HashSet<_>>().len(), 14, "{all}");
 }

@@ -139,6 +139,29 @@ fn a_renewal_under_a_mint_opens_no_tick_beyond_its_ceiling() {
     });
 }
 
+#[test]
+fn an_adoption_fails_no_mint_and_leaves_no_old_epoch_beyond_the_old_ceiling() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(3);
+    model.check(|| {
+        let (generator, mut adopted) = (holding(), lease(2));
+        (adopted.epoch, adopted.not_after) = (Epoch::new(2), WallTime::from_unix_ms(12));
+        let window = generator.current.load_full().unwrap();
+        let (minter, seen) = (Arc::clone(&generator), Arc::clone(&window));
+        let checked = spawn(move || {
+            mint(&minter, || 9).unwrap();
+            mint(&minter, || 10).ok().map(|_| seen.epoch())
+        });
+        // The shortcut reads no ceiling, so it must learn of the epoch through the cursor.
+        let shortcut = spawn(move || window.claim_within(Tick::new(10), 1).map(|_| window.epoch()));
+        generator.adopt(&adopted, FAR);
+        for thread in [checked, shortcut] {
+            assert_ne!(thread.join().unwrap(), Some(Epoch::new(1)));
+        }
+        assert!(mint(&generator, || 11).is_ok());
+    });
+}
+
 fn change_lease_under_a_mint<S: Safeguards>(safeguards: S) {
     loom::model(move || {
         let generator = holding();

@@ -71,7 +71,7 @@ impl Batches {
 
     /// Fills `ids` under one lease, since the answer names one epoch. If the lease is adopted on
     /// the way, its new epoch covers the earlier IDs too.
-    async fn fill(&self, ids: &mut [Id]) -> Result<Epoch, MintError> {
+    pub(super) async fn fill(&self, ids: &mut [Id]) -> Result<Epoch, MintError> {
         let Part { count: mut done, mut epoch, first_epoch } = self.fill_some(ids).await?;
         while done < ids.len() {
             let part = self.fill_some(&mut ids[done..]).await?;

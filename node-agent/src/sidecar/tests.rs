@@ -15,8 +15,8 @@ use serde::Deserialize;
 use super::batch::Batches;
 use super::wire::Order;
 use super::{Options, Sidecar};
-use crate::Agent;
 use crate::testing::{self, FakeLease, ManualClock};
+use crate::{Agent, MintError};
 
 #[derive(Debug, Deserialize)]
 struct Ids {
@@ -209,5 +209,20 @@ async fn a_clock_that_is_put_right_between_two_readings_holds_nobody_up() {
         let outcome = tokio::time::timeout(Duration::from_secs(30), batches.fulfil(order(1))).await;
         let refusal = outcome.expect("an answer").err();
         assert!(refusal.is_none_or(|error| error.code == ErrorCode::ClockBehind));
+    }
+}
+
+#[tokio::test]
+async fn a_batch_goes_on_through_an_adoption_but_not_into_a_new_lease() {
+    let adopt = FakeLease::adopt as fn(&FakeLease);
+    for (change, expected) in [(adopt, Ok(2)), (FakeLease::grant, Err(MintError::LeaseLost))] {
+        let (lease, clock, _) = on_a_manual_clock();
+        let (batches, mut ids) = (Batches::new(lease.agent()), vec![Default::default(); 6000]);
+        // The batch takes all of the first tick, and waits for the second.
+        let (filled, ()) = tokio::join!(biased; batches.fill(&mut ids), async {
+            change(&lease);
+            clock.advance(Duration::from_millis(1));
+        });
+        assert_eq!(filled.map(|epoch| epoch.get()), expected);
     }
 }

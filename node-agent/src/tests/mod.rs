@@ -1,15 +1,19 @@
 //! Tests of the pure cores, with time and replies supplied by hand.
 
+mod adoption;
+mod evidence;
 mod keeper;
 mod minting;
+mod rotation;
 mod safeguards;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::safeguard::{Enforced, Safeguards};
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 use flakelease_common::{Epoch, Layout, Lease, MonoTime, Token, WallTime, WorkerId};
 
 use crate::Failure;
@@ -38,6 +42,17 @@ fn lease(epoch: u64, floor_ms: u64) -> Lease {
     (lease.not_before, lease.not_after) = (wall(floor_ms), wall(floor_ms + TTL_MS));
     lease.ttl_ms = TTL_MS;
     lease
+}
+
+/// The lease that began at 0, as a renewal at `ms` leaves it.
+fn renewed(epoch: u64, ms: u64) -> Lease {
+    let mut lease = lease(epoch, 0);
+    lease.not_after = wall(ms + TTL_MS);
+    lease
+}
+
+fn stamped(lease: Lease, stamp: &str) -> Reply {
+    Reply::Lease(lease, Some(Stamp(stamp.into())))
 }
 
 fn lease_in(layout: Layout, workers: &[u32]) -> Lease {
@@ -76,4 +91,26 @@ fn holding_with<S: Safeguards>(safeguards: S, lease: Lease) -> SimAgent<S> {
 
 fn holding(lease: Lease) -> SimAgent {
     holding_with(Enforced, lease)
+}
+
+/// An agent that was granted epoch 1 at 0, with the stamp `grant`.
+fn holding_stamped<S: Safeguards>(safeguards: S) -> SimAgent<S> {
+    let mut agent = new_agent(safeguards);
+    exchange(&mut agent, at(0), stamped(lease(1, 0), "grant"));
+    agent
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Without(Option<Safeguard>);
+
+impl Safeguards for Without {
+    fn keeps(self, rule: Safeguard) -> bool {
+        self.0 != Some(rule)
+    }
+}
+
+#[track_caller]
+fn rests_on(rule: Safeguard, goes_right: impl Fn(Without) -> bool) {
+    assert!(goes_right(Without(None)), "it goes wrong with every safeguard");
+    assert!(!goes_right(Without(Some(rule))), "the scenario does not need {rule:?}");
 }

@@ -4,23 +4,10 @@ use flakelease_common::protocol::ErrorCode::LeaseClosed;
 use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Layout, Token};
 
-use super::{TTL_MS, at, exchange, fresh, holding, holding_with, lease, refusal, stepped};
+use super::{
+    TTL_MS, Without, at, exchange, fresh, holding, holding_with, lease, refusal, rests_on, stepped,
+};
 use crate::simulation::{Call, Reply, SimAgent, Terms};
-
-#[derive(Clone, Copy, Debug)]
-struct Without(Option<Safeguard>);
-
-impl Safeguards for Without {
-    fn keeps(self, rule: Safeguard) -> bool {
-        self.0 != Some(rule)
-    }
-}
-
-#[track_caller]
-fn rests_on(rule: Safeguard, goes_right: impl Fn(Without) -> bool) {
-    assert!(goes_right(Without(None)), "it goes wrong with every safeguard");
-    assert!(!goes_right(Without(Some(rule))), "the scenario does not need {rule:?}");
-}
 
 #[test]
 fn nothing_is_minted_below_the_floor() {

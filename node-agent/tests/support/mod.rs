@@ -14,8 +14,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use flakelease_agent::{Agent, ApiError, Builder, Epoch, ErrorCode, Layout, WorkerId};
-use flakelease_common::Lease;
+use flakelease_common::evidence::{EVIDENCE_HEADER, Evidence, STAMP_HEADER};
 use flakelease_common::protocol::{Acquire, ErrorBody, Release, Renew, Validity};
+use flakelease_common::{Lease, Token};
 
 /// Longer than anything takes on a machine under load.
 pub(crate) const LONG: Duration = Duration::from_secs(60);
@@ -32,6 +33,39 @@ pub(crate) struct Books {
     pub(crate) open: HashMap<Epoch, Lease>,
     pub(crate) acquired: Vec<Acquire>,
     pub(crate) released: Vec<Release>,
+    pub(crate) refused: usize,
+    /// Whether it stamps its answers and takes a next token, as a cluster of format 2 does.
+    pub(crate) stamps: bool,
+    /// So many requests with a next token are refused even so.
+    pub(crate) old_node_answers: u32,
+    /// The epoch under which the next renewal is adopted.
+    pub(crate) adopt_as: Option<Epoch>,
+    /// The tokens that each lease has had.
+    pub(crate) tokens: HashMap<Epoch, Vec<Token>>,
+    pub(crate) evidence: Vec<Evidence>,
+}
+
+impl Books {
+    /// It changes with each new token.
+    pub(crate) fn stamp(&self) -> String {
+        format!("stamp-{}", self.tokens.values().flatten().count())
+    }
+
+    /// Checks that a request's tokens own an open lease, and takes up the next one.
+    fn rotate(&mut self, epoch: Epoch, token: Token, next: Option<Token>) -> Result<(), ErrorCode> {
+        if next.is_some() && (!self.stamps || self.old_node_answers > 0) {
+            self.old_node_answers = self.old_node_answers.saturating_sub(1);
+            return Err(ErrorCode::InvalidRequest);
+        }
+        let tokens = self.tokens.get_mut(&epoch).filter(|_| self.open.contains_key(&epoch));
+        let tokens = tokens.ok_or(ErrorCode::LeaseClosed)?;
+        match next {
+            _ if tokens.ends_with(&[token]) => tokens.extend(next),
+            Some(next) if tokens.ends_with(&[token, next]) => {}
+            _ => return Err(ErrorCode::WrongToken),
+        }
+        Ok(())
+    }
 }
 
 type Shared = Arc<Mutex<Books>>;
@@ -49,6 +83,12 @@ impl Mock {
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
         let url = serve(&runtime, routes(&books));
         Self { url, books, runtime: Some(runtime) }
+    }
+
+    pub(crate) fn stamping() -> Self {
+        let mock = Self::start();
+        mock.books().stamps = true;
+        mock
     }
 
     /// Another node of the same cluster, which takes `delay` longer over each renewal.
@@ -126,23 +166,29 @@ pub(crate) fn eventually(mut condition: impl FnMut() -> bool) {
 fn answer<T>(
     books: &Shared,
     headers: &HeaderMap,
-    serve: impl FnOnce(&mut Books) -> Option<Json<T>>,
+    serve: impl FnOnce(&mut Books) -> Result<Json<T>, ErrorCode>,
 ) -> Response
 where
     Json<T>: IntoResponse,
 {
     let mut books = books.lock().unwrap();
     let shown = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+    let evidence = headers.get(EVIDENCE_HEADER).map(|value| value.to_str().unwrap());
+    books.evidence.extend(evidence.map(|json| serde_json::from_str::<Evidence>(json).unwrap()));
     let error = match books.refusal.clone() {
         Some(refusal) => refusal,
         None if shown != books.bearer.as_ref().map(|token| format!("Bearer {token}")) => {
             ApiError::new(ErrorCode::Unauthorized, "unknown token")
         }
         None => match serve(&mut books) {
-            Some(body) => return body.into_response(),
-            None => ApiError::new(ErrorCode::LeaseClosed, "closed"),
+            Ok(body) if books.stamps => {
+                return ([(STAMP_HEADER, books.stamp())], body).into_response();
+            }
+            Ok(body) => return body.into_response(),
+            Err(code) => ApiError::new(code, "the books say no"),
         },
     };
+    books.refused += 1;
     let status = StatusCode::from_u16(error.code.status()).unwrap();
     (status, Json::<ErrorBody>(error.into())).into_response()
 }
@@ -152,7 +198,9 @@ async fn acquire(State(books): State<Shared>, headers: HeaderMap, ask: Json<Acqu
     answer(&books, &headers, |books| {
         let index = books.acquired.iter().position(|known| known.token == ask.token);
         if let Some(index) = index {
-            return books.open.get(&Epoch::new(index as u64 + 1)).cloned().map(Json);
+            let epoch = Epoch::new(index as u64 + 1);
+            books.rotate(epoch, ask.token, None).map_err(|_| ErrorCode::LeaseClosed)?;
+            return Ok(Json(books.open[&epoch].clone()));
         }
         books.acquired.push(ask.0.clone());
         let (epoch, count) = (books.acquired.len() as u32, ask.workers.unwrap_or(1));
@@ -161,8 +209,10 @@ async fn acquire(State(books): State<Shared>, headers: HeaderMap, ask: Json<Acqu
         lease.workers = (0..count).map(|n| WorkerId::new(1000 - epoch * count + n)).collect();
         (lease.layout, lease.ttl_ms) = (books.layout, ask.ttl_ms.unwrap_or(600_000));
         (lease.not_before, lease.not_after) = (ask.now, ask.now + lease.ttl());
+        lease.holder = ask.holder.clone().unwrap_or_default();
         books.open.insert(lease.epoch, lease.clone());
-        Some(Json(lease))
+        books.tokens.insert(lease.epoch, vec![ask.token]);
+        Ok(Json(lease))
     })
 }
 
@@ -175,9 +225,18 @@ async fn renew(
     let delay = books.lock().unwrap().delay;
     tokio::time::sleep(delay).await;
     answer(&books, &headers, |books| {
-        let lease = books.open.get_mut(&epoch)?;
+        books.rotate(epoch, ask.token, ask.next_token)?;
+        let lease = books.open.get_mut(&epoch).unwrap();
         lease.not_after = lease.not_after.max(ask.now + lease.ttl());
-        Some(Json(lease.clone()))
+        let mut lease = lease.clone();
+        // The old epoch stays open, so that a retry is answered with the new one again.
+        if let Some(adopted) = books.adopt_as.filter(|adopted| *adopted > epoch) {
+            lease.epoch = adopted;
+            books.open.entry(adopted).or_insert(lease.clone());
+            let tokens = books.tokens[&epoch].clone();
+            books.tokens.entry(adopted).or_insert(tokens);
+        }
+        Ok(Json(lease))
     })
 }
 
@@ -188,8 +247,9 @@ async fn release(
     ask: Json<Release>,
 ) -> Response {
     answer(&books, &headers, |books| {
-        books.open.remove(&epoch)?;
+        books.rotate(epoch, ask.token, ask.next_token)?;
+        books.open.remove(&epoch);
         books.released.push(ask.0);
-        Some(Json(Validity::new(epoch, false)))
+        Ok(Json(Validity::new(epoch, false)))
     })
 }
