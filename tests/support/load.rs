@@ -22,7 +22,8 @@ struct Minted {
 impl Load {
     pub fn on(agents: &[Agent]) -> Self {
         let mut load = Self { stop: Arc::default(), minters: Vec::new() };
-        for agent in agents.iter().cloned() {
+        for agent in agents {
+            let agent = agent.clone();
             let mint = move || agent.next_id().map(Into::into).map_err(|error| error.to_string());
             load.add(Duration::from_millis(1), mint);
         }
