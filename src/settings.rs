@@ -28,6 +28,11 @@ pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Cli> {
     Ok(Cli::from_arg_matches(&command().try_get_matches_from(words)?)?)
 }
 
+/// Whether a switch that is on stands on the command line, and not only in the environment.
+pub(crate) fn is_typed(switch: &str) -> bool {
+    std::env::args_os().any(|word| word == switch)
+}
+
 /// The whole command line, with each flag bound to its variable.
 pub(crate) fn command() -> Command {
     fn bind_all(command: Command) -> Command {

@@ -36,6 +36,38 @@ pub enum Safeguard {
     RestoreClosesLeases,
     /// A restore moves the epoch past any that the old cluster granted.
     RestoreJumpsEpoch,
+    /// The wait has a third `max_skew`, since two clocks within the bound are up to two apart.
+    WaitThreeSkews,
+    /// The wait uses the largest limits that the lost history may have granted under.
+    WaitLargestLimits,
+    /// A restore is refused on clocks that are behind the backup's own time.
+    RestoreChecksClock,
+    /// After a restore, the layout guard takes each pool as used up to the end of the wait.
+    RestoreGuardsLayout,
+    /// A cluster that lacks a recent stamp of its own restores itself in place.
+    NoticeRollback,
+    /// A young first-booted cluster that hears of another cluster restores itself in place.
+    NoticeFalseFirstBoot,
+    /// A stamp with larger limits lengthens the wait.
+    EvidenceLengthensWait,
+    /// A cluster grants above the last epoch that an agent shows.
+    EvidenceRaisesEpoch,
+    /// A claimed window raises its workers' ceilings.
+    EvidenceRaisesCeilings,
+    /// Only a window that runs for three more `max_skew` is adopted.
+    AdoptMargin,
+    /// Only a window of the cluster's own lineage is adopted.
+    AdoptLineage,
+    /// Only a window in the pool's own layout is adopted.
+    AdoptLayout,
+    /// Only workers that nobody holds or has reserved, and that have no later window, are adopted.
+    AdoptFreeWorkers,
+    /// An adopted lease starts no lower than the claimed window.
+    AdoptFloor,
+    /// An adopted lease ends no lower than the claimed window, or than its workers' ceilings.
+    AdoptCeiling,
+    /// A token that has been replaced renews nothing, but for a retry of that very renewal.
+    RetireToken,
     /// Each grant raises the epoch.
     RaiseEpoch,
     /// The agent mints no tick below its window's floor.

@@ -1,6 +1,7 @@
 //! Backup files: one checksummed record of the whole lease table.
 
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use flakelease_common::SystemClock;
@@ -10,6 +11,16 @@ use crate::api::BackupInfo;
 use crate::format;
 use crate::records::Backup;
 use crate::storage::files;
+use crate::table::Limits;
+
+/// A download carries the backup's `Receipt` in this header.
+pub(crate) const RECEIPT_HEADER: &str = "flakelease-receipt";
+
+impl BackupInfo {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::default().with(Some(self.max_ttl_ms), Some(self.max_skew_ms))
+    }
+}
 
 /// Checks a backup file from end to end, with no cluster, and says what it holds.
 ///
@@ -17,6 +28,25 @@ use crate::storage::files;
 /// If the file cannot be read, is damaged, or has a format that this release does not know.
 pub fn verify_backup(path: impl AsRef<Path>) -> Result<BackupInfo, AdminError> {
     read(path.as_ref()).map(|(_, info)| info)
+}
+
+/// Writes a copy of a backup whose limits are at least these. Keep it in place of the original if a
+/// restore raises a limit: a second restore from the original would wait too little.
+///
+/// # Errors
+/// If a limit is out of range, or either file cannot be used.
+pub fn copy_backup_with_limits(
+    from: impl AsRef<Path>,
+    to: impl AsRef<Path>,
+    max_ttl: Duration,
+    max_skew: Duration,
+) -> Result<BackupInfo, AdminError> {
+    let limits = Limits { max_ttl, max_skew };
+    limits.check()?;
+    let (bytes, _) = read(from.as_ref())?;
+    let mut backup: Backup = format::decode(&bytes).expect("`read` has decoded it");
+    backup.table.widen_limits(limits);
+    write(to.as_ref(), &format::encode(backup.table.format, &backup))
 }
 
 pub(crate) fn read(path: &Path) -> Result<(Vec<u8>, BackupInfo), AdminError> {

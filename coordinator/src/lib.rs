@@ -38,8 +38,8 @@ mod table;
 mod tests;
 mod version;
 
-pub use admin::{Admin, AdminConfig, AdminError, InitOptions, Origin};
-pub use backup::verify_backup;
+pub use admin::{Admin, AdminConfig, AdminError, InitOptions, LimitsChange, Origin};
+pub use backup::{copy_backup_with_limits, verify_backup};
 pub use config::NodeConfig;
 pub use error::NodeError;
 pub use node::Node;

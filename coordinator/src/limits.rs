@@ -14,6 +14,8 @@ pub(crate) const MAX_HOLDER_BYTES: usize = 512;
 pub(crate) const MAX_NAME_BYTES: usize = 128;
 /// How many past leases and reservations `whois` remembers for each worker.
 pub(crate) const HISTORY_PER_WORKER: usize = 32;
+/// How many of its leaders' terms a table remembers, to judge stamps by.
+pub(crate) const TERMS_KEPT: usize = 256;
 
 pub(crate) const MIN_TTL: Duration = Duration::from_millis(100);
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(30);

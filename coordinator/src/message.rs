@@ -1,11 +1,13 @@
 //! What nodes say to each other.
 
+use std::time::Duration;
+
 use flakelease_common::WallTime;
 use flakelease_common::protocol::ApiError;
 
 use crate::digest::Checkpoint;
 use crate::records::{ClusterId, Entry, LogId, Member, NodeId, Position, Vote};
-use crate::table::{Op, Outcome};
+use crate::table::{Op, Outcome, Stamp};
 use crate::version::Format;
 
 pub(crate) const PATH: &str = "/peer";
@@ -13,6 +15,8 @@ pub(crate) const PATH: &str = "/peer";
 pub(crate) const FROM_HEADER: &str = "flakelease-from";
 /// The number of the highest format that the sender reads. Without it, that is format 1.
 pub(crate) const READS_HEADER: &str = "flakelease-reads";
+/// Present if the sender leads, with a quorum that answers.
+pub(crate) const QUORUM_HEADER: &str = "flakelease-quorum";
 
 /// Naming the cluster and the target keeps a node that has been wiped, or that has taken over
 /// another's address, from answering in the other's place.
@@ -105,6 +109,7 @@ pub(crate) enum Response {
     NotLeader,
     Outcomes {
         outcomes: Vec<Outcome>,
+        stamp: Option<Stamp>,
     },
     ReadIndex {
         index: u64,
@@ -134,6 +139,16 @@ pub(crate) struct Details {
     pub(crate) highest_format: u16,
     /// Its latest digests of the table.
     pub(crate) checkpoints: Vec<Checkpoint>,
+    pub(crate) callers: Callers,
+}
+
+/// How long ago a node was called by someone who shows that there has been a cluster before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Callers {
+    /// By a leader with a quorum, who took it for a member, while it belonged to no cluster.
+    pub(crate) leader: Option<Duration>,
+    /// By an agent that had held a lease.
+    pub(crate) agent: Option<Duration>,
 }
 
 impl Report {
@@ -151,6 +166,7 @@ impl Response {
     pub(crate) fn for_format_1(self) -> Self {
         match self {
             Self::Report(report) => Self::Report(Report { details: Details::default(), ..report }),
+            Self::Outcomes { outcomes, .. } => Self::Outcomes { outcomes, stamp: None },
             other => other,
         }
     }

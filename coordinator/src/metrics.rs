@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flakelease_common::protocol::ErrorCode;
+use flakelease_common::protocol::{ApiError, ErrorCode};
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -12,7 +12,6 @@ use prometheus_client::metrics::histogram::exponential_buckets;
 use prometheus_client::registry::Registry;
 
 use crate::api::PoolUse;
-use crate::table::Outcome;
 
 const PREFIX: &str = "flakelease";
 
@@ -36,7 +35,8 @@ pub(crate) struct Gauges {
     pub(crate) applied: u64,
     pub(crate) voters: usize,
     pub(crate) format: u16,
-    pub(crate) tables_differ: bool,
+    /// Each kind of warning, and whether it holds.
+    pub(crate) warnings: Vec<(String, bool)>,
     /// On the leader: each member's name, whether it answers, and its clock's offset in ms.
     pub(crate) members: Vec<(String, bool, Option<i64>)>,
     pub(crate) max_skew: Option<Duration>,
@@ -73,9 +73,9 @@ impl Metrics {
         metrics
     }
 
-    pub(crate) fn count(&self, op: &'static str, outcome: &Outcome, took: Duration) {
+    pub(crate) fn count(&self, op: &'static str, refusal: Option<&ApiError>, took: Duration) {
         self.writes.get_or_create(&[("op", op)]).inc();
-        let code = outcome.as_ref().err().map(|error| error.code);
+        let code = refusal.map(|error| error.code);
         if let Some(code) = code {
             self.refusals.get_or_create(&vec![("op", op.into()), ("code", code.to_string())]).inc();
         }
@@ -102,7 +102,6 @@ impl Gauges {
         single("applied_index", "The last log entry applied", self.applied as f64);
         single("voters", "Voters in the cluster; 0 on a node that has none", self.voters as f64);
         single("format", "The cluster's format", self.format.into());
-        single("tables_differ", "1 if the members' tables differ", self.tables_differ.into());
         single("restore_wait_seconds", "What is left of the wait", self.wait.as_secs_f64());
         if let Some(max_skew) = self.max_skew {
             single("max_skew_seconds", "The cluster's bound on clock skew", max_skew.as_secs_f64());
@@ -115,6 +114,10 @@ impl Gauges {
                 levels.get_or_create(&labels).set(value);
             }
         };
+        let warning = family("warning", "1 while `flakelease status` gives this warning");
+        for (kind, holds) in &self.warnings {
+            warning(vec![("kind", kind.clone())], (*holds).into());
+        }
         let up = family("member_up", "On the leader: 1 if the member answers");
         let offset = family("clock_offset_seconds", "On the leader: a member's lead on the median");
         for (name, answers, offset_ms) in &self.members {
@@ -130,6 +133,7 @@ impl Gauges {
             let name = || ("pool", pool.name.clone());
             let states = [
                 ("free", pool.free),
+                ("blocked", pool.blocked),
                 ("leased", pool.leased - pool.lapsed),
                 ("lapsed", pool.lapsed),
                 ("reserved", pool.reserved),

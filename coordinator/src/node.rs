@@ -85,7 +85,11 @@ impl Node {
         let settings = raft::config(config.heartbeat, config.snapshot_every);
         let settings = Arc::new(settings.validate().map_err(stopped)?);
         let network = Network::new(peers.clone());
-        let raft = Raft::new(peers.me, settings, network, log, machine).await.map_err(stopped)?;
+        let raft =
+            Raft::new(peers.me, settings.clone(), network, log, machine).await.map_err(stopped)?;
+        let watched = raft.metrics();
+        let leads = move || raft::term_with_quorum(&settings, &watched.borrow_watched()).is_some();
+        peers.has_quorum.get_or_init(|| Box::new(leads));
 
         let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
         let me = Member { name: folder.identity().name, url, peer_url };
@@ -95,6 +99,7 @@ impl Node {
         tasks.spawn(proposer);
         tasks.spawn(take_snapshots(service.raft.clone(), replica));
         tasks.spawn(service.clone().compare_tables());
+        tasks.spawn(service.clone().log_warnings());
         tasks.spawn(watch_raft(service.clone(), peers));
         Ok(Self {
             address: client.address,

@@ -21,3 +21,8 @@ pub(crate) fn older_members(names: &[String]) -> ApiError {
         names.join(", ")
     ))
 }
+
+/// Why `cluster init` will not do as it was told.
+pub(crate) fn refused_on_evidence(evidence: String) -> ApiError {
+    conflict(format!("{evidence}. Nothing was granted; --force overrides this check"))
+}

@@ -139,7 +139,10 @@ impl Dev {
 /// Forms the cluster, unless an earlier run has, and takes a lease.
 async fn first_agent(nodes: &[Node]) -> Result<Agent> {
     let endpoints = || nodes.iter().map(Node::url);
-    match Admin::new(endpoints())?.init(&InitOptions::new(Origin::FirstBoot)).await {
+    let mut options = InitOptions::new(Origin::FirstBoot);
+    // Agents of the last run may still be calling, and should resume at once.
+    options.force = true;
+    match Admin::new(endpoints())?.init(&options).await {
         Err(AdminError::Refused(refusal)) if refusal.code == ErrorCode::Conflict => {}
         formed => drop(formed?),
     }

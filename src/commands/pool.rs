@@ -1,4 +1,6 @@
-use anyhow::Result;
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
 use flakelease_common::{WallTime, WorkerSet, format_duration};
 use flakelease_coordinator::api::{NewPool, PoolInfo, PoolUse};
 use serde_json::json;
@@ -30,6 +32,22 @@ pub(crate) enum Pool {
         /// Workers to keep for generators outside the cluster, such as 0-299,512
         #[arg(long, value_name = "WORKERS")]
         reserve: Option<WorkerSet>,
+
+        /// Declare that its IDs never meet another pool's, so that no overlap is reported
+        #[arg(long)]
+        independent: bool,
+    },
+
+    /// Change a pool's settings
+    #[command(after_help = "Example:
+  flakelease pool set orders --independent true")]
+    Set {
+        /// The pool; --pool unless given
+        name: Option<String>,
+
+        /// Whether its IDs never meet another pool's, so that no overlap is reported
+        #[arg(long, value_name = "true|false", action = clap::ArgAction::Set, required = true)]
+        independent: bool,
     },
 
     /// List the pools, and how full they are
@@ -47,7 +65,8 @@ pub(crate) enum Pool {
 
     /// Keep workers for generators outside the cluster
     ///
-    /// It is refused while a lease's window on one of them reaches into the future.
+    /// It is refused while a lease's window on one of them reaches into the future. It also
+    /// takes back a worker that a wrong `unreserve --not-before` has blocked.
     #[command(
         allow_missing_positional = true,
         after_help = "Examples:
@@ -76,14 +95,24 @@ pub(crate) enum Pool {
         /// The time in their last ID, or later. `audit` finds it. Leases start after it
         #[arg(long, value_name = "TIME")]
         not_before: WallTime,
+
+        /// Accept a time more than a year ahead
+        #[arg(long)]
+        force: bool,
     },
 
     /// Delete a pool, and close its leases
+    ///
+    /// On a terminal, it asks first if the pool has open leases.
     #[command(after_help = "Example:
   flakelease pool delete orders")]
     Delete {
         /// The pool
         name: String,
+
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
     },
 }
 
@@ -92,21 +121,33 @@ impl Pool {
         let (admin, format) = (global.admin()?, global.format);
         let or_default = |name: Option<String>| name.unwrap_or_else(|| global.pool.clone());
         let pool = match self {
-            Self::Create { name, layout, range, reserve } => {
+            Self::Create { name, layout, range, reserve, independent } => {
                 let mut pool = NewPool::new(name, layout.get()?);
                 (pool.range, pool.reserve) = (range, reserve.unwrap_or_default());
-                admin.create_pool(&pool).await?
+                pool.independent = independent;
+                let pool = admin.create_pool(&pool).await?;
+                warn_of_overlaps(&pool);
+                pool
+            }
+            Self::Set { name, independent } => {
+                admin.set_independent(&or_default(name), independent).await?
             }
             Self::Show { name } => admin.pool(&or_default(name)).await?,
             Self::Reserve { name, workers } => admin.reserve(&or_default(name), &workers).await?,
-            Self::Unreserve { name, workers, not_before } => {
+            Self::Unreserve { name, workers, not_before, force: true } => {
+                admin.force_unreserve(&or_default(name), &workers, not_before).await?
+            }
+            Self::Unreserve { name, workers, not_before, force: false } => {
                 admin.unreserve(&or_default(name), &workers, not_before).await?
             }
             Self::List => {
                 let pools = admin.pools().await?;
                 return format.report(&json!({ "pools": pools }), |_| table(&pools));
             }
-            Self::Delete { name } => {
+            Self::Delete { name, yes } => {
+                if !yes && io::stdin().is_terminal() && io::stderr().is_terminal() {
+                    confirm_deletion(&admin.pool(&name).await?.usage)?;
+                }
                 let closed = admin.delete_pool(&name).await?;
                 return format.report(&json!({ "name": name, "leases_closed": closed }), |_| {
                     format!("deleted the pool {name}; leases closed: {closed}")
@@ -123,18 +164,51 @@ impl Pool {
     }
 }
 
+fn warn_of_overlaps(PoolInfo { usage, overlaps, .. }: &PoolInfo) {
+    if !overlaps.is_empty() {
+        let (name, others) = (&usage.name, overlaps.join(", "));
+        output::warn(format_args!(
+            "pool {name} overlaps {others}: they can mint the same IDs, as when an agent lacks its \
+             --pool. Delete a pool that is not needed, or give each its own --range. If their IDs \
+             never meet, run `flakelease pool set {name} --independent true`."
+        ));
+    }
+}
+
+fn confirm_deletion(PoolUse { name, leases, .. }: &PoolUse) -> Result<()> {
+    if *leases > 0 {
+        output::note(format_args!(
+            "Pool {name} has open leases: {leases}. Their agents will stop minting. Delete it? [y/N]"
+        ));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        let agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        ensure!(agreed, "pool {name} was not deleted");
+    }
+    Ok(())
+}
+
 pub(super) fn table(pools: &[PoolUse]) -> String {
     let rows = pools.iter().map(|pool| {
         let layout = pool.layout.name().map_or_else(|| pool.layout.fields(), String::from);
-        let [size, leased, lapsed, reserved, free] =
-            [pool.size, pool.leased, pool.lapsed, pool.reserved, pool.free].map(|n| n.to_string());
-        [pool.name.clone(), layout, size, leased, lapsed, reserved, free]
+        let counts = [pool.size, pool.leased, pool.lapsed, pool.reserved, pool.free, pool.blocked];
+        let [size, leased, lapsed, reserved, free, blocked] = counts.map(|n| n.to_string());
+        [pool.name.clone(), layout, size, leased, lapsed, reserved, free, blocked]
     });
-    output::table(["POOL", "LAYOUT", "WORKERS", "LEASED", "LAPSED", "RESERVED", "FREE"], rows)
+    output::table(
+        ["POOL", "LAYOUT", "WORKERS", "LEASED", "LAPSED", "RESERVED", "FREE", "BLOCKED"],
+        rows,
+    )
 }
 
 fn describe(pool: &PoolInfo) -> String {
-    let PoolUse { name, layout, ends_at, free, leases, .. } = &pool.usage;
+    let PoolUse { name, layout, ends_at, free, leases, blocked_until, .. } = &pool.usage;
+    let until = blocked_until.map(|end| format!(", until {end} at most")).unwrap_or_default();
+    let overlaps = match pool.overlaps.is_empty() {
+        true if pool.usage.independent => "none: it is independent".to_owned(),
+        true => "none".to_owned(),
+        false => pool.overlaps.join(", "),
+    };
     let workers = |set: &WorkerSet| {
         if set.is_empty() { "0".into() } else { format!("{} ({set})", set.len()) }
     };
@@ -149,7 +223,9 @@ fn describe(pool: &PoolInfo) -> String {
         ("leased", workers(&pool.leased_workers)),
         ("lapsed", workers(&pool.lapsed_workers)),
         ("reserved", workers(&pool.reserved_workers)),
+        ("blocked", workers(&pool.blocked_workers) + &until),
         ("free", free.to_string()),
         ("open leases", leases.to_string()),
+        ("overlaps", overlaps),
     ])
 }

@@ -10,7 +10,8 @@ use crate::output::{self, or_dash};
 
 /// Show the members, their lag and clocks, and how full the pools are
 ///
-/// Exits with 1 if the cluster has no leader, or has not been initialised.
+/// Exits with 1 if the cluster has no leader, or has not been initialised, or if the endpoints
+/// belong to more than one cluster.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   flakelease status --endpoints n1:7400,n2:7400,n3:7400")]
@@ -21,7 +22,9 @@ impl Status {
     pub(crate) async fn run(self, global: &Global) -> Result<bool> {
         let status = global.admin()?.status().await?;
         global.format.report(&status, describe)?;
-        Ok(status.leader.is_some() && status.max_ttl_ms.is_some())
+        Ok(status.leader.is_some()
+            && status.max_ttl_ms.is_some()
+            && status.other_clusters.is_empty())
     }
 }
 

@@ -67,9 +67,9 @@ impl Model for Bounds {
         let (mut table, layout) = (Table::default(), layout());
         let (range, reserve) = (Some((0..=self.workers - 1).into()), WorkerSet::default());
         for op in [
-            Op::Init { limits: LIMITS, start: Start::FirstBoot },
+            Op::init(LIMITS, Start::FirstBoot),
             Op::DeletePool { name: "default".into() },
-            Op::CreatePool { name: POOL.into(), layout, range, reserve },
+            Op::create_pool(POOL.into(), layout, range, reserve),
         ] {
             table.apply(self.rules, &Command { now: layout.origin(), op }).unwrap();
         }

@@ -56,16 +56,18 @@ impl World {
     pub(super) fn found(&mut self, start: Start) {
         self.replicas = Replicas::default();
         let limits = Limits { max_ttl: self.pace.ttl, max_skew: self.pace.max_skew };
-        let pool = (!matches!(start, Start::Backup { .. })).then(|| Op::CreatePool {
-            name: POOL.to_owned(),
-            layout: self.history.layout,
-            range: Some((0..=self.workers - 1).into()),
-            reserve: WorkerSet::default(),
+        let pool = (!matches!(start, Start::Backup { .. })).then(|| {
+            Op::create_pool(
+                POOL.to_owned(),
+                self.history.layout,
+                Some((0..=self.workers - 1).into()),
+                WorkerSet::default(),
+            )
         });
         // The table starts with a pool of 1,024 workers, which would only slow its snapshots.
         let unused = pool.is_some().then(|| Op::DeletePool { name: "default".to_owned() });
         let now = self.node_clock(self.log.members[0]);
-        for op in [Some(Op::Init { limits, start }), unused, pool].into_iter().flatten() {
+        for op in [Some(Op::init(limits, start)), unused, pool].into_iter().flatten() {
             if let Err(refusal) = self.apply(&Command { now, op }) {
                 self.history.breakdowns.push(format!("founding the cluster: {refusal}"));
             }

@@ -1,6 +1,8 @@
 //! The operator's client: each administrative command, over HTTP.
 
+mod backups;
 mod cluster;
+mod founding;
 mod pools;
 
 use std::path::PathBuf;
@@ -15,7 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-pub use self::cluster::{InitOptions, Origin};
+pub use self::backups::LimitsChange;
+pub use self::founding::{InitOptions, Origin};
 use crate::service::QUORUM_TIMEOUT;
 
 /// A node gives up on a quorum before this.
@@ -180,6 +183,10 @@ impl Admin {
     async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, AdminError> {
         Ok(call(self.request(Method::DELETE, path, TIMEOUT).await?).await?)
     }
+}
+
+fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn bad_config(error: impl ToString) -> AdminError {

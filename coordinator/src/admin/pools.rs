@@ -1,11 +1,13 @@
 //! Pools and leases.
 
+use flakelease_common::net::client::{Method, call};
 use flakelease_common::protocol::{ErrorCode, Validity};
 use flakelease_common::{Epoch, Id, WallTime, WorkerSet};
 
-use super::{Admin, AdminError, segment};
+use super::{Admin, AdminError, TIMEOUT, segment};
 use crate::api::{
-    Closed, LeasePage, NewPool, PoolInfo, PoolList, PoolUse, Reserve, Unreserve, Whois,
+    Closed, LeasePage, NewPool, PoolInfo, PoolList, PoolSettings, PoolUse, Reserve, Unreserve,
+    Whois,
 };
 
 fn path(pool: &str, rest: &str) -> Result<String, AdminError> {
@@ -41,15 +43,46 @@ impl Admin {
     }
 
     /// Takes reserved workers back. Their leases start in the tick after that of `not_before`,
-    /// which must be no earlier than the time in their last ID.
+    /// which must be no earlier than the time in their last ID, and at most a year ahead.
     pub async fn unreserve(
         &self,
         pool: &str,
         workers: &WorkerSet,
         not_before: WallTime,
     ) -> Result<PoolInfo, AdminError> {
-        let body = Unreserve { workers: workers.clone(), not_before_ms: not_before };
+        self.take_back(pool, workers, not_before, false).await
+    }
+
+    /// Like [`Admin::unreserve`], for a time more than a year ahead.
+    pub async fn force_unreserve(
+        &self,
+        pool: &str,
+        workers: &WorkerSet,
+        not_before: WallTime,
+    ) -> Result<PoolInfo, AdminError> {
+        self.take_back(pool, workers, not_before, true).await
+    }
+
+    async fn take_back(
+        &self,
+        pool: &str,
+        workers: &WorkerSet,
+        not_before_ms: WallTime,
+        force: bool,
+    ) -> Result<PoolInfo, AdminError> {
+        let body = Unreserve { workers: workers.clone(), not_before_ms, force };
         self.post(&path(pool, "/unreserve")?, &body).await
+    }
+
+    /// Says whether a pool's IDs are kept apart from every other pool's, in which case no overlap
+    /// is reported.
+    pub async fn set_independent(
+        &self,
+        pool: &str,
+        independent: bool,
+    ) -> Result<PoolInfo, AdminError> {
+        let request = self.request(Method::PUT, &path(pool, "/settings")?, TIMEOUT).await?;
+        Ok(call(request.json(&PoolSettings { independent })).await?)
     }
 
     /// A page of open leases. Pass `None` first, and then each page's `next`.

@@ -41,6 +41,13 @@ pub struct Status {
     pub pools: Vec<PoolUse>,
     /// What an operator should do, a sentence each; empty when all is well.
     pub advice: Vec<String>,
+    /// Endpoints that belong to another cluster than this one. Only [`Admin::status`] fills it,
+    /// since a node does not know the caller's endpoints.
+    ///
+    /// [`Admin::status`]: crate::Admin::status
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(ignore)]
+    pub other_clusters: Vec<String>,
 }
 
 /// A node that reports no format has only this one.
@@ -147,6 +154,15 @@ pub(crate) struct NodeInfo {
     pub(crate) cluster: Option<String>,
     /// Whether it has seen its cluster's lease table start.
     pub(crate) initialised: bool,
+    /// Its own clock. Release 0.1.0 has neither this field nor the next two.
+    #[serde(default, rename = "now_ms")]
+    pub(crate) now: Option<WallTime>,
+    /// How long it has been listening.
+    #[serde(default)]
+    pub(crate) uptime_ms: Option<u64>,
+    /// When an agent that had held a lease last called it, if that was within a minute.
+    #[serde(default)]
+    pub(crate) agent_called_ms_ago: Option<u64>,
 }
 
 /// The first members of a cluster. The node that is asked must be one of them.
@@ -154,6 +170,9 @@ pub(crate) struct NodeInfo {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Founders {
     pub(crate) nodes: Vec<NodeAddress>,
+    /// Goes ahead although the leader of a live cluster is calling one of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) force: bool,
 }
 
 /// How to start a cluster's lease table with no backup.
@@ -167,6 +186,47 @@ pub(crate) struct Init {
     pub(crate) max_ttl_ms: Option<u64>,
     /// 5 s if absent.
     pub(crate) max_skew_ms: Option<u64>,
+    /// Grants nothing before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) not_before_ms: Option<WallTime>,
+    /// Takes a first boot on the caller's word, whatever agents show.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) force: bool,
+}
+
+/// A change of the cluster's limits.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SetLimits {
+    /// Unchanged if absent.
+    pub(crate) max_ttl_ms: Option<u64>,
+    /// Unchanged if absent.
+    pub(crate) max_skew_ms: Option<u64>,
+    /// Declares that a backup with these limits has been saved. Raising a limit needs it.
+    #[serde(default)]
+    pub(crate) backed_up: bool,
+}
+
+/// The cluster's limits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ClusterLimits {
+    /// The longest TTL that a new lease may have.
+    pub max_ttl_ms: u64,
+    /// How far an agent's clock may be from the cluster's.
+    pub max_skew_ms: u64,
+    /// How long new leases would wait after a restore from a backup taken now.
+    pub restore_wait_ms: u64,
+    /// The pools, whose free workers bound the crashes that a long TTL can absorb.
+    pub pools: Vec<PoolUse>,
+}
+
+/// Says that a backup is safely stored.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BackupSaved {
+    /// The `Flakelease-Receipt` header of its download.
+    pub(crate) receipt: String,
 }
 
 /// The effect of a change of members.

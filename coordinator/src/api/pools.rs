@@ -20,16 +20,20 @@ pub struct NewPool {
     /// Workers to keep for generators outside the cluster.
     #[serde(default)]
     pub reserve: WorkerSet,
+    /// Declares that its IDs never meet another pool's, so that no overlap is reported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub independent: bool,
 }
 
 impl NewPool {
     /// A pool of all the layout's workers, with none reserved.
     pub fn new(name: impl Into<String>, layout: Layout) -> Self {
-        Self { name: name.into(), layout, range: None, reserve: WorkerSet::default() }
+        let reserve = WorkerSet::default();
+        Self { name: name.into(), layout, range: None, reserve, independent: false }
     }
 }
 
-/// How full a pool is. `size` is `leased + reserved + free`.
+/// How full a pool is. `size` is `leased + reserved + blocked + free`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct PoolUse {
@@ -48,8 +52,18 @@ pub struct PoolUse {
     pub lapsed: u32,
     /// Workers kept for generators outside the cluster.
     pub reserved: u32,
-    /// Workers neither leased nor reserved.
+    /// Workers neither leased, reserved nor blocked.
     pub free: u32,
+    /// Workers that nobody holds, and that no agent can be granted before some later time: that
+    /// of an earlier lease's window, or of an `unreserve`. The wait after a restore is not counted.
+    #[serde(default)]
+    pub blocked: u32,
+    /// When the last of the blocked workers comes free; null if none is blocked.
+    #[serde(default, rename = "blocked_until_ms")]
+    pub blocked_until: Option<WallTime>,
+    /// Whether its IDs are declared never to meet another pool's.
+    #[serde(default)]
+    pub independent: bool,
     /// Open leases.
     pub leases: u32,
 }
@@ -69,6 +83,12 @@ pub struct PoolInfo {
     pub lapsed_workers: WorkerSet,
     /// Those kept for generators outside the cluster.
     pub reserved_workers: WorkerSet,
+    /// Those that are blocked.
+    #[serde(default)]
+    pub blocked_workers: WorkerSet,
+    /// The other pools whose IDs could equal this one's, unless either is independent.
+    #[serde(default)]
+    pub overlaps: Vec<String>,
     /// During the wait after a restore, its end: agents of the earlier cluster may be minting on
     /// any worker until then, even one that has since been reserved. Otherwise null.
     #[serde(rename = "not_before_ms")]
@@ -95,6 +115,17 @@ pub(crate) struct Unreserve {
     pub(crate) workers: WorkerSet,
     /// The time in their last ID, or later. Leases start in the tick after it.
     pub(crate) not_before_ms: WallTime,
+    /// Accepts a time more than a year ahead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) force: bool,
+}
+
+/// What can be changed in a pool.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PoolSettings {
+    /// Whether its IDs never meet another pool's.
+    pub(crate) independent: bool,
 }
 
 /// The effect of a change on leases.

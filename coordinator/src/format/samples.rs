@@ -40,15 +40,12 @@ fn ops() -> Vec<(&'static str, Op)> {
     let (first, second) = (Token::from_bits(1), Token::from_bits(2));
     let mut wide = Acquire::new(second, NOW);
     (wide.holder, wide.workers, wide.ttl_ms) = (Some("orders".into()), Some(2), Some(1500));
-    let create = |name: &str, range, reserve| Op::CreatePool {
-        name: name.into(),
-        layout: Layout::SONYFLAKE,
-        range,
-        reserve,
+    let create = |name: &str, range, reserve| {
+        Op::create_pool(name.into(), Layout::SONYFLAKE, range, reserve)
     };
     let later = NOW + Duration::from_millis(40);
     vec![
-        ("init", Op::Init { limits: Limits::default(), start: Start::FirstBoot }),
+        ("init", Op::init(Limits::default(), Start::FirstBoot)),
         ("delete-pool", Op::DeletePool { name: pool() }),
         ("create-pool", create("default", Some(set(0..=5)), set(4..=4))),
         ("create-whole-pool", create("gone", None, set(7..=9))),
@@ -72,7 +69,7 @@ fn applied(ops: impl IntoIterator<Item = Op>) -> (Table, Vec<Outcome>) {
 
 pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     let (table, mut outcomes) = applied(ops().into_iter().map(|(_, op)| op));
-    let init = |start| Op::Init { limits: Limits::default(), start };
+    let init = |start| Op::init(Limits::default(), start);
     let restore = init(Start::Backup { table: Arc::new(table.clone()), taken_at: NOW });
     let restored = applied([restore.clone()]).0;
     let inits = [("init-with-no-backup", init(Start::NoBackup)), ("restore", restore)];
@@ -149,7 +146,7 @@ fn responses(outcomes: Vec<Outcome>) -> Vec<(&'static str, Response)> {
         ("installed", Response::Installed(VOTE)),
         ("report", Response::Report(report)),
         ("not-leader", Response::NotLeader),
-        ("outcomes", Response::Outcomes { outcomes }),
+        ("outcomes", Response::Outcomes { outcomes, stamp: None }),
         ("read-index", Response::ReadIndex { index: 9, now: NOW }),
         ("changed", Response::Changed(Ok(true))),
         ("change-refused", Response::Changed(Err(refusal()))),

@@ -1,8 +1,9 @@
-//! The routes that found a cluster, change its members, and back it up.
+//! The routes that found a cluster, and change its format, its limits and its members.
 
 use std::sync::Arc;
 
 use axum::body::Body;
+use flakelease_common::WallTime;
 use flakelease_common::net::server::{Json, Path, Query};
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use serde::Deserialize;
@@ -12,7 +13,9 @@ use utoipa::IntoParams;
 use super::guard::{Operator, Reader};
 use super::leases::JsonResult;
 use super::read_bulk;
-use crate::api::{Changed, Founders, Init, NodeAddress, NodeInfo, Status, Upgraded};
+use crate::api::{
+    Changed, ClusterLimits, Founders, Init, NodeAddress, NodeInfo, SetLimits, Status, Upgraded,
+};
 use crate::format;
 use crate::message::Change;
 use crate::records::Backup;
@@ -29,14 +32,20 @@ pub(super) struct MemberPath {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct NewLimits {
+pub(super) struct Restore {
     /// The backup's if absent.
     max_ttl_ms: Option<u64>,
     /// The backup's if absent.
     max_skew_ms: Option<u64>,
+    /// Grants nothing before this, if that is later than the end of the wait.
+    #[param(value_type = Option<u64>)]
+    not_before_ms: Option<WallTime>,
+    /// Goes ahead although the nodes' clocks are behind the backup's time.
+    #[serde(default)]
+    force: bool,
 }
 
-fn stopping(_: JoinError) -> ApiError {
+pub(super) fn stopping(_: JoinError) -> ApiError {
     ApiError::new(ErrorCode::Unavailable, "this node is stopping")
 }
 
@@ -55,7 +64,7 @@ pub(super) async fn node(service: Reader) -> Json<NodeInfo> {
 #[utoipa::path(post, path = "/v1/cluster/found", tag = "cluster", request_body = Founders,
     responses((status = OK, description = "This node.", body = NodeInfo)))]
 pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> JsonResult<NodeInfo> {
-    service.found(&body.nodes).await?;
+    service.found(&body.nodes, body.force).await?;
     Ok(Json(service.node_info().await))
 }
 
@@ -67,19 +76,20 @@ pub(super) async fn found(service: Operator, Json(body): Json<Founders>) -> Json
 pub(super) async fn init(service: Operator, Json(body): Json<Init>) -> JsonResult<Status> {
     let limits = Limits::default().with(body.max_ttl_ms, body.max_skew_ms);
     let start = if body.first_boot { Start::FirstBoot } else { Start::NoBackup };
-    service.init(Op::Init { limits, start }).await?;
+    let not_before = body.not_before_ms.unwrap_or_default();
+    service.init(Op::Init { limits, start, not_before, force: body.force }).await?;
     Ok(Json(service.status().await))
 }
 
 /// Start a new group's lease table from a backup.
 ///
 /// Role: admin. The cluster that the backup came from must be dead.
-#[utoipa::path(post, path = "/v1/cluster/restore", tag = "cluster", params(NewLimits),
+#[utoipa::path(post, path = "/v1/cluster/restore", tag = "cluster", params(Restore),
     request_body(content_type = "application/octet-stream", description = "A backup file."),
     responses((status = OK, description = "The new cluster.", body = Status)))]
 pub(super) async fn restore(
     service: Operator,
-    Query(new): Query<NewLimits>,
+    Query(new): Query<Restore>,
     body: Body,
 ) -> JsonResult<Status> {
     let bytes = read_bulk(body).await?;
@@ -87,7 +97,9 @@ pub(super) async fn restore(
     let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
     let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
     let start = Start::Backup { table: Arc::new(table), taken_at };
-    service.init(Op::Init { limits: old.with(new.max_ttl_ms, new.max_skew_ms), start }).await?;
+    let limits = old.with(new.max_ttl_ms, new.max_skew_ms);
+    let not_before = new.not_before_ms.unwrap_or_default();
+    service.init(Op::Init { limits, start, not_before, force: new.force }).await?;
     Ok(Json(service.status().await))
 }
 
@@ -101,19 +113,30 @@ pub(super) async fn upgrade(service: Operator) -> JsonResult<Upgraded> {
     Ok(Json(Upgraded { format: Format::LATEST.number(), changed }))
 }
 
-/// Download a backup.
+/// Show the cluster's limits.
 ///
-/// Role: admin.
-#[utoipa::path(get, path = "/v1/backup", tag = "cluster", responses((status = OK,
-    description = "A backup file.", content_type = "application/octet-stream")))]
-pub(super) async fn backup(service: Operator) -> Result<Vec<u8>, ApiError> {
-    let (table, taken_at) = service.read().await?;
-    let encode = move || {
-        let backup = Backup { taken_at, table: table.clone() };
-        drop(table);
-        format::encode(backup.table.format, &backup)
-    };
-    spawn_blocking(encode).await.map_err(stopping)
+/// Role: read.
+#[utoipa::path(get, path = "/v1/cluster/limits", tag = "cluster",
+    responses((status = OK, description = "The limits.", body = ClusterLimits)))]
+pub(super) async fn limits(service: Reader) -> JsonResult<ClusterLimits> {
+    let (table, now) = service.read().await?;
+    table.limits_info(now).map(Json)
+}
+
+/// Change the cluster's limits.
+///
+/// Role: admin. Before raising one, save `GET /v1/backup` with the new limits, and discard older
+/// backups. A lowered TTL binds only new leases.
+#[utoipa::path(put, path = "/v1/cluster/limits", tag = "cluster", request_body = SetLimits,
+    responses((status = OK, description = "The limits.", body = ClusterLimits)))]
+pub(super) async fn set_limits(
+    service: Operator,
+    Json(body): Json<SetLimits>,
+) -> JsonResult<ClusterLimits> {
+    let limits = service.read().await?.0.limits()?.with(body.max_ttl_ms, body.max_skew_ms);
+    service.write(Op::SetLimits { limits, backed_up: body.backed_up }).await?;
+    let (table, now) = service.read().await?;
+    table.limits_info(now).map(Json)
 }
 
 /// In a task of its own, so that a client that hangs up does not leave the change half made.

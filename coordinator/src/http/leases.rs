@@ -1,5 +1,8 @@
 //! The lease routes.
 
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::{IntoResponse, Response};
+use flakelease_common::evidence::{self, EVIDENCE_HEADER, STAMP_HEADER};
 use flakelease_common::net::server::{Json, Path, Query};
 use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew, Validity};
 use flakelease_common::{Epoch, Lease};
@@ -10,7 +13,8 @@ use super::guard::{Applicant, Holder, Operator, Reader, Validator};
 use crate::api::{Closed, LeasePage};
 use crate::limits::MAX_PAGE;
 use crate::refusal::invalid;
-use crate::table::{Op, Reply};
+use crate::service::Service;
+use crate::table::{Evidence, Op, Reply};
 
 pub(super) type JsonResult<T> = Result<Json<T>, ApiError>;
 
@@ -44,10 +48,38 @@ pub(super) struct Paging {
     limit: Option<usize>,
 }
 
-fn lease(reply: Reply) -> JsonResult<Lease> {
-    match reply {
-        Reply::Lease(lease) => Ok(Json(lease)),
-        Reply::Closed(_) => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease")),
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[allow(dead_code, reason = "it describes the header that `grant` reads")]
+struct EvidenceHeader {
+    /// The agent's last lease, as JSON: its `Flakelease-Stamp`, epoch and window.
+    #[param(rename = "Flakelease-Evidence")]
+    evidence: Option<String>,
+}
+
+fn evidence_in(headers: &HeaderMap) -> Result<Option<Evidence>, ApiError> {
+    let parse = |value: &HeaderValue| {
+        let sent = serde_json::from_slice::<evidence::Evidence>(value.as_bytes());
+        sent.map_err(|error| invalid(format!("invalid {EVIDENCE_HEADER} header: {error}")))?
+            .try_into()
+    };
+    headers.get(EVIDENCE_HEADER).map(parse).transpose()
+}
+
+/// Commits an acquisition or a renewal, with the evidence in the request's headers.
+async fn grant(service: &Service, op: Op, headers: &HeaderMap) -> Result<Response, ApiError> {
+    let evidence = evidence_in(headers)?;
+    if evidence.is_some() || matches!(op, Op::Renew { .. }) {
+        service.calls.note_agent();
+    }
+    match service.write_stamped(op.with_evidence(evidence)).await? {
+        (Reply::Lease(lease), stamp) => {
+            let stamp = stamp.as_ref().map(|stamp| [(STAMP_HEADER, &*stamp.0)]);
+            Ok((stamp, Json(lease)).into_response())
+        }
+        (Reply::Closed(_), _) => {
+            Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease"))
+        }
     }
 }
 
@@ -58,28 +90,32 @@ pub(super) fn closed(reply: Reply) -> Json<Closed> {
 /// Acquire a lease.
 ///
 /// Role: agent. A token that has an open lease gets that lease again, so a retry is safe.
-#[utoipa::path(post, path = "/v1/pools/{pool}/leases", tag = "leases", params(PoolPath),
-    request_body = Acquire, responses((status = OK, description = "The lease.", body = Lease)))]
+#[utoipa::path(post, path = "/v1/pools/{pool}/leases", tag = "leases",
+    params(PoolPath, EvidenceHeader), request_body = Acquire,
+    responses((status = OK, description = "The lease.", body = Lease)))]
 pub(super) async fn acquire(
     service: Applicant,
     Path(path): Path<PoolPath>,
+    headers: HeaderMap,
     Json(body): Json<Acquire>,
-) -> JsonResult<Lease> {
-    lease(service.write(Op::acquire(path.pool, body)).await?)
+) -> Result<Response, ApiError> {
+    grant(&service, Op::acquire(path.pool, body), &headers).await
 }
 
 /// Renew a lease.
 ///
 /// Role: agent. A lease whose window has ended can be renewed until a worker of it is taken.
+/// During the wait after a restore, the answer can be a new lease on the same workers.
 #[utoipa::path(post, path = "/v1/pools/{pool}/leases/{epoch}/renew", tag = "leases",
-    params(LeasePath), request_body = Renew,
+    params(LeasePath, EvidenceHeader), request_body = Renew,
     responses((status = OK, description = "The lease, with its new ceiling.", body = Lease)))]
 pub(super) async fn renew(
     service: Holder,
     Path(path): Path<LeasePath>,
+    headers: HeaderMap,
     Json(body): Json<Renew>,
-) -> JsonResult<Lease> {
-    lease(service.write(Op::renew(path.pool, path.epoch, body)).await?)
+) -> Result<Response, ApiError> {
+    grant(&service, Op::renew(path.pool, path.epoch, body), &headers).await
 }
 
 /// Release a lease.

@@ -1,5 +1,6 @@
 //! The routes. A handler checks the caller, and passes the rest to `service`.
 
+mod backups;
 mod cluster;
 mod guard;
 mod health;
@@ -45,6 +46,7 @@ fn client_routes() -> OpenApiRouter<Shared> {
         .routes(routes!(leases::validate, leases::revoke))
         .routes(routes!(pools::list, pools::create))
         .routes(routes!(pools::show, pools::delete))
+        .routes(routes!(pools::set))
         .routes(routes!(pools::reserve))
         .routes(routes!(pools::unreserve))
         .routes(routes!(pools::whois))
@@ -53,7 +55,9 @@ fn client_routes() -> OpenApiRouter<Shared> {
         .routes(routes!(cluster::init))
         .routes(routes!(cluster::restore))
         .routes(routes!(cluster::upgrade))
-        .routes(routes!(cluster::backup))
+        .routes(routes!(cluster::limits, cluster::set_limits))
+        .routes(routes!(backups::download))
+        .routes(routes!(backups::saved))
         .routes(routes!(cluster::add_member))
         .routes(routes!(cluster::replace_member, cluster::remove_member))
         .routes(routes!(cluster::make_leader))

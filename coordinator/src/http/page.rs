@@ -81,6 +81,7 @@ fn cells(info: &PoolInfo) -> Vec<Cell> {
     let states = [
         ("lapsed", &info.lapsed_workers),
         ("leased", &info.leased_workers),
+        ("blocked", &info.blocked_workers),
         ("reserved", &info.reserved_workers),
     ];
     let all: Vec<WorkerId> = info.range.iter().collect();

@@ -7,7 +7,7 @@ use flakelease_common::protocol::ApiError;
 use super::guard::Anyone;
 use super::read_bulk;
 use crate::format;
-use crate::message::READS_HEADER;
+use crate::message::{QUORUM_HEADER, READS_HEADER};
 use crate::refusal::invalid;
 use crate::version::Format;
 
@@ -23,7 +23,7 @@ pub(super) async fn receive(
     let sender_reads = sent_in.max(declared.map(Format::up_to).unwrap_or_default());
     drop(bytes);
 
-    let mut answer = service.receive(message).await?;
+    let mut answer = service.receive(message, headers.contains_key(QUORUM_HEADER)).await?;
     if sender_reads == Format::V1 {
         answer.response = answer.response.for_format_1();
     }

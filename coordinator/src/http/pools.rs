@@ -1,5 +1,7 @@
 //! The pool routes.
 
+use std::time::Duration;
+
 use flakelease_common::net::server::{Json, Path};
 use flakelease_common::protocol::ApiError;
 use flakelease_common::{Id, WorkerSet};
@@ -9,10 +11,12 @@ use utoipa::IntoParams;
 
 use super::guard::{Operator, Reader};
 use super::leases::{JsonResult, PoolPath, closed};
-use crate::api::{Closed, NewPool, PoolInfo, PoolList, Reserve, Unreserve, Whois};
-use crate::refusal::invalid;
+use crate::api::{Closed, NewPool, PoolInfo, PoolList, PoolSettings, Reserve, Unreserve, Whois};
+use crate::refusal::{conflict, invalid};
 use crate::service::{QUORUM_TIMEOUT, Service, no_quorum};
 use crate::table::Op;
+
+const YEAR: Duration = Duration::from_secs(366 * 86_400);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -59,8 +63,9 @@ pub(super) async fn list(service: Reader) -> JsonResult<PoolList> {
 #[utoipa::path(post, path = "/v1/pools", tag = "pools", operation_id = "create_pool",
     request_body = NewPool, responses((status = OK, description = "The pool.", body = PoolInfo)))]
 pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> JsonResult<PoolInfo> {
-    let NewPool { name, layout, range, reserve } = pool;
-    change(&service, &name, Op::CreatePool { name: name.clone(), layout, range, reserve }).await
+    let NewPool { name, layout, range, reserve, independent } = pool;
+    let op = Op::CreatePool { name: name.clone(), layout, range, reserve, independent };
+    change(&service, &name, op).await
 }
 
 /// Show a pool.
@@ -81,6 +86,20 @@ pub(super) async fn delete(service: Operator, Path(path): Path<PoolPath>) -> Jso
     service.write(Op::DeletePool { name: path.pool }).await.map(closed)
 }
 
+/// Change a pool's settings.
+///
+/// Role: admin.
+#[utoipa::path(put, path = "/v1/pools/{pool}/settings", tag = "pools", operation_id = "set_pool",
+    params(PoolPath), request_body = PoolSettings,
+    responses((status = OK, description = "The pool.", body = PoolInfo)))]
+pub(super) async fn set(
+    service: Operator,
+    Path(path): Path<PoolPath>,
+    Json(PoolSettings { independent }): Json<PoolSettings>,
+) -> JsonResult<PoolInfo> {
+    change(&service, &path.pool, Op::SetIndependent { pool: path.pool.clone(), independent }).await
+}
+
 /// Reserve workers for generators outside the cluster.
 ///
 /// Role: admin. Refused with `not_yet` while a window on one of them reaches into the future.
@@ -97,7 +116,7 @@ pub(super) async fn reserve(
 
 /// Take reserved workers back.
 ///
-/// Role: admin.
+/// Role: admin. A time more than a year ahead needs `force`.
 #[utoipa::path(post, path = "/v1/pools/{pool}/unreserve", tag = "pools", params(PoolPath),
     request_body = Unreserve, responses((status = OK, description = "The pool.", body = PoolInfo)))]
 pub(super) async fn unreserve(
@@ -106,6 +125,12 @@ pub(super) async fn unreserve(
     Json(body): Json<Unreserve>,
 ) -> JsonResult<PoolInfo> {
     let (workers, not_before) = (some(body.workers)?, body.not_before_ms);
+    if !body.force && not_before > service.best_time() + YEAR {
+        return Err(conflict(format!(
+            "{not_before} is more than a year ahead, and these workers could not be granted until \
+             then: check the time, or give --force"
+        )));
+    }
     let op = Op::Unreserve { pool: path.pool.clone(), workers, not_before };
     change(&service, &path.pool, op).await
 }

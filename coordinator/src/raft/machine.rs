@@ -11,7 +11,7 @@ use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMe
 use tokio::sync::{Notify, RwLock};
 use tokio::task::spawn_blocking;
 
-use super::Types;
+use super::{Results, Types};
 use crate::digest::{self, Checkpoints};
 use crate::format;
 use crate::lock::lock;
@@ -87,25 +87,26 @@ impl Machine {
         Self { replica, file: Arc::new(file), apply, snapshot_every, since_snapshot: 0 }
     }
 
-    async fn apply_entry(&mut self, Entry { id, payload }: Entry) -> Vec<Outcome> {
+    async fn apply_entry(&mut self, Entry { id, payload }: Entry) -> Results {
         let mut state = self.replica.applied.write().await;
         state.last = Some(id);
-        let mut outcomes = Vec::new();
+        let mut results = Results::default();
         match payload {
             Payload::Blank => {}
             Payload::Membership(membership) => set_membership(&mut state, id, membership),
             Payload::Commands(commands) => {
                 let apply = |command| (self.apply)(id.index, &mut state.table, command);
-                outcomes.extend(commands.iter().map(apply));
+                results.outcomes.extend(commands.iter().map(apply));
+                results.stamp = commands.last().and_then(|last| state.table.stamp(last.now));
                 *lock(&self.replica.format) = state.table.format;
             }
         }
-        self.since_snapshot += outcomes.len().max(1) as u64;
+        self.since_snapshot += results.outcomes.len().max(1) as u64;
         let by_size = || SNAPSHOT_EVERY.max(state.table.size() as u64);
         if self.since_snapshot >= self.snapshot_every.unwrap_or_else(by_size) {
             self.replica.snapshot_due.notify_one();
         }
-        outcomes
+        results
     }
 }
 
@@ -138,9 +139,9 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some((entry, responder)) = entries.try_next().await? {
             let index = entry.log_id.index;
-            let outcomes = self.apply_entry(entry.into()).await;
+            let results = self.apply_entry(entry.into()).await;
             if let Some(responder) = responder {
-                responder.send(outcomes);
+                responder.send(results);
             }
             if lock(&self.replica.checkpoints).is_due(index) {
                 self.replica.take_checkpoint().await?;

@@ -17,13 +17,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use openraft::{Config, SnapshotPolicy};
+use openraft::type_config::alias::InstantOf;
+use openraft::{Config, Instant as _, RaftMetrics, SnapshotPolicy};
 
 use crate::records::{Member, NodeId};
-use crate::table::{Command, Outcome};
+use crate::table::{Command, Outcome, Stamp};
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Batch, R = Vec<Outcome>, NodeId = NodeId, Node = Member
+    pub(crate) Types: D = Batch, R = Results, NodeId = NodeId, Node = Member
 );
 
 pub(crate) type Raft = openraft::Raft<Types, machine::Machine>;
@@ -32,10 +33,30 @@ pub(crate) type Raft = openraft::Raft<Types, machine::Machine>;
 #[derive(Clone, Debug)]
 pub(crate) struct Batch(pub(crate) Arc<[Command]>);
 
+/// What the table made of a [`Batch`].
+#[derive(Debug, Default)]
+pub(crate) struct Results {
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) stamp: Option<Stamp>,
+}
+
 impl fmt::Display for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} commands", self.0.len())
     }
+}
+
+/// Whether too little time has passed since `at` for another leader to have been elected.
+pub(crate) fn is_recent(config: &Config, at: InstantOf<Types>) -> bool {
+    at.elapsed() < Duration::from_millis(config.election_timeout_max + config.election_timeout_min)
+}
+
+/// The term in which a node leads, with a quorum that answers. A leader that is cut off still calls
+/// itself one.
+pub(crate) fn term_with_quorum(config: &Config, metrics: &RaftMetrics<Types>) -> Option<u64> {
+    let has_quorum = metrics.last_quorum_acked.is_some_and(|at| is_recent(config, *at))
+        || metrics.membership_config.voter_ids().eq([metrics.id]);
+    (metrics.state.is_leader() && has_quorum).then_some(metrics.current_term)
 }
 
 /// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.

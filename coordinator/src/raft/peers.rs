@@ -1,18 +1,19 @@
 //! Sends messages to other nodes, and keeps the clock readings that their answers carry.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use flakelease_common::WallTime;
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, send};
+use flakelease_common::{MonoTime, WallTime};
 
 use super::machine::Replica;
-use crate::cluster_time::ClusterTime;
+use crate::cluster_time::{ClusterTime, Median, Tie};
 use crate::format;
 use crate::lock::lock;
 use crate::message::{
-    FROM_HEADER, PATH, PeerAnswer, PeerMessage, READS_HEADER, Report, Request, Response,
+    FROM_HEADER, PATH, PeerAnswer, PeerMessage, QUORUM_HEADER, READS_HEADER, Report, Request,
+    Response,
 };
 use crate::records::{ClusterId, Member, NodeId};
 use crate::storage::folder::Folder;
@@ -35,7 +36,6 @@ impl Peer {
     }
 }
 
-#[derive(Debug)]
 pub(crate) struct Peers {
     pub(crate) me: NodeId,
     name: String,
@@ -44,13 +44,24 @@ pub(crate) struct Peers {
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
     members: Mutex<BTreeMap<NodeId, Peer>>,
+    /// Says whether this node leads, with a quorum. It is set once Raft runs.
+    pub(crate) has_quorum: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Peers {
     pub(crate) fn new(folder: Arc<Folder>, replica: Arc<Replica>, http: HttpClient) -> Self {
         let identity = folder.identity();
-        let (clocks, members) = Default::default();
-        Self { me: identity.node, name: identity.name, folder, replica, http, clocks, members }
+        let (clocks, members, has_quorum) = Default::default();
+        Self {
+            me: identity.node,
+            name: identity.name,
+            folder,
+            replica,
+            http,
+            clocks,
+            members,
+            has_quorum,
+        }
     }
 
     pub(crate) fn set_members(&self, members: &BTreeMap<NodeId, Member>) {
@@ -84,7 +95,10 @@ impl Peers {
         let body = format::encode(format, &PeerMessage { cluster, target: peer.id, request });
         let timeout = timeout + TIME_PER_KIB * (body.len() >> 10) as u32;
         let request = self.http.request(Method::POST, endpoint, PATH, timeout);
-        let request = request.header(FROM_HEADER, &self.name);
+        let mut request = request.header(FROM_HEADER, &self.name);
+        if self.has_quorum.get().is_some_and(|has_quorum| has_quorum()) {
+            request = request.header(QUORUM_HEADER, "1");
+        }
         let request = request.header(READS_HEADER, Format::LATEST.number()).body(body);
         // openraft drops a heartbeat that is slow. Dropping the request would close its connection,
         // and a new one would make the next slower still. So it runs to its end in its own task.
@@ -115,10 +129,23 @@ impl Peers {
 
     /// The cluster's time; `None` until a majority of `voters` has answered this node.
     pub(crate) fn now(&self, voters: &[NodeId]) -> Option<WallTime> {
+        self.median(voters).map(|median| median.witnessed_by(None))
+    }
+
+    /// The same, before an agent has had its say.
+    pub(crate) fn median(&self, voters: &[NodeId]) -> Option<Median> {
+        self.with_clocks(|clocks, at| clocks.median(voters, at))
+    }
+
+    pub(crate) fn tie(&self, voters: &[NodeId], tolerance: Duration) -> Option<Tie> {
+        self.with_clocks(|clocks, at| clocks.tie(voters, at, tolerance))
+    }
+
+    fn with_clocks<T>(&self, read: impl FnOnce(&ClusterTime, MonoTime) -> T) -> T {
         let (wall, mono) = (self.folder.host.wall(), self.folder.host.mono());
         let mut clocks = lock(&self.clocks);
         clocks.record(self.me, wall, mono);
-        clocks.now(voters, mono)
+        read(&clocks, mono)
     }
 
     /// How far a node's clock is ahead of the cluster's, in milliseconds.

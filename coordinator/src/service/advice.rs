@@ -4,19 +4,36 @@ use std::time::Duration;
 
 use flakelease_common::{WallTime, format_duration};
 
+use super::warnings::{Kind, Warning, clock_tolerance};
 use crate::api::{MemberRole, MemberState, MemberStatus, Status};
 use crate::version::Format;
 
-pub(super) fn advice(status: &Status, url: &str, mid_change: bool) -> Vec<String> {
+/// What advice is drawn from, beside the status itself.
+pub(super) struct Situation<'a> {
+    /// Where clients reach the answering node.
+    pub(super) url: &'a str,
+    pub(super) mid_change: bool,
+    pub(super) warnings: Vec<Warning>,
+    /// The members at whose addresses a node of another cluster answers.
+    pub(super) in_other_cluster: Vec<String>,
+}
+
+pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
+    let Situation { url, mid_change, warnings, in_other_cluster } = situation;
     let name = &status.name;
+    let clocks_tie = warnings.iter().any(|(kind, _)| *kind == Kind::ClockTie);
+    let mut advice: Vec<_> = warnings.into_iter().map(|(_, text)| text).collect();
     if status.members.is_empty() {
-        return vec![format!(
-            "{name} belongs to no cluster yet. For a new cluster, run `flakelease cluster init`. \
-             To add it to one, run `flakelease member add {url}` against that cluster, or \
-             `flakelease member replace {name} {url}` if it was a member and has lost its data."
-        )];
+        if advice.is_empty() {
+            advice.push(format!(
+                "{name} belongs to no cluster yet. If it was a member and has lost its data, run \
+                 `flakelease member replace {name} {url}` against that cluster. To add it to one, \
+                 run `flakelease member add {url}`. Only if there is no cluster, run `flakelease \
+                 cluster init`."
+            ));
+        }
+        return advice;
     }
-    let mut advice = Vec::new();
     if status.survivable_failures.is_none() {
         advice.push(
             "There is no quorum. Bring the missing members back; if they are lost for good, stop \
@@ -31,17 +48,35 @@ pub(super) fn advice(status: &Status, url: &str, mid_change: bool) -> Vec<String
     if mid_change {
         advice.push("A change of members is unfinished: run that command again.".to_owned());
     }
-    advice.extend(status.members.iter().filter_map(|member| member_advice(member, status)));
+    for member in &status.members {
+        advice.extend(match in_other_cluster.contains(&member.name) {
+            true => Some(second_cluster_advice(member)),
+            false => member_advice(member, status, clocks_tie),
+        });
+    }
     advice.extend(status.not_before.map(|end| wait_advice(end, status.now)));
     let full = status.pools.iter().filter(|pool| pool.free + pool.lapsed == 0);
-    advice.extend(full.map(|pool| format!("Pool {} has no worker left to grant.", pool.name)));
+    advice.extend(full.map(|pool| {
+        let blocked = pool
+            .blocked_until
+            .map(|end| format!(" {} are blocked, until {end} at most.", pool.blocked));
+        format!("Pool {} has no worker left to grant.{}", pool.name, blocked.unwrap_or_default())
+    }));
     advice.extend(upgrade_advice(status));
     advice
 }
 
-fn member_advice(member: &MemberStatus, status: &Status) -> Option<String> {
+fn second_cluster_advice(MemberStatus { name, url, .. }: &MemberStatus) -> String {
+    format!(
+        "A node of a second cluster answers at the address of {name}, and two clusters can grant \
+         the same workers. Stop it, start it on an empty folder, and run `flakelease member \
+         replace {name} {url}`."
+    )
+}
+
+fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Option<String> {
     let MemberStatus { name, url, peer_url, .. } = member;
-    let offset = member.clock_offset_ms.unwrap_or(0).unsigned_abs();
+    let offset = Duration::from_millis(member.clock_offset_ms.unwrap_or(0).unsigned_abs());
     Some(match member.state {
         MemberState::Wiped => format!(
             "{name} has come back without its data, and has no vote. Run `flakelease member \
@@ -59,8 +94,11 @@ fn member_advice(member: &MemberStatus, status: &Status) -> Option<String> {
         MemberState::Up if member.role == MemberRole::Learner => {
             format!("{name} has no vote yet. Run the `member add` or `member replace` again.")
         }
-        MemberState::Up if offset > status.max_skew_ms?.max(1000) / 2 => {
-            let offset = format_duration(Duration::from_millis(offset));
+        MemberState::Up
+            if !clocks_tie
+                && offset > clock_tolerance(Duration::from_millis(status.max_skew_ms?)) =>
+        {
+            let offset = format_duration(offset);
             format!("The clock of {name} is {offset} from the cluster's. Correct it.")
         }
         MemberState::Up | MemberState::Unknown => return None,
@@ -95,11 +133,3 @@ fn upgrade_advice(status: &Status) -> Option<String> {
 
 const FORMAT_2_BRINGS: &str = "Until then it cannot change its limits, keep agents minting through \
                                a restore, notice a second or a lost history, or part clones.";
-
-pub(super) fn disputed_tables(index: u64) -> String {
-    format!(
-        "The members' lease tables differ at log entry {index}, and no majority says which is \
-         right. Bring any missing member back, and the wrong one stops itself. If all are up, stop \
-         them and run `flakelease cluster init --restore` on empty nodes."
-    )
-}

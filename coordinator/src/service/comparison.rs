@@ -39,15 +39,10 @@ impl Service {
         let members = reports.iter().filter(|(id, report)| report.id == **id);
         let all = members.map(|(id, report)| (*id, &report.details.checkpoints[..])).collect();
         let verdict = digest::judge(self.peers.me, &self.voters(), &all);
-        let before = std::mem::replace(&mut *lock(&self.verdict), verdict);
-        match verdict {
-            Verdict::Outvoted { index } => self.folder.retire(&format!(
-                "its lease table differs from the majority's at log entry {index}"
-            )),
-            Verdict::Disputed { index } if before == Verdict::Agrees => {
-                tracing::error!("{}", super::advice::disputed_tables(index));
-            }
-            Verdict::Disputed { .. } | Verdict::Agrees => {}
+        *lock(&self.verdict) = verdict;
+        if let Verdict::Outvoted { index } = verdict {
+            let cause = format!("its lease table differs from the majority's at log entry {index}");
+            self.folder.retire(&cause);
         }
     }
 }

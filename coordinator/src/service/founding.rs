@@ -1,21 +1,29 @@
 //! Makes one Raft group of nodes that belong to none. Each step can be repeated.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use flakelease_common::format_duration;
 use flakelease_common::net::client::{CallError, Endpoint};
 use flakelease_common::protocol::ApiError;
 use futures_util::future::try_join_all;
 use openraft::errors::{InitializeError, RaftError};
 
+use tokio::time::sleep;
+
+use super::calls::{LEADER_MEMORY, no_first_boot, old_cluster_is_alive};
 use super::{QUORUM_TIMEOUT, Service, hex, unavailable};
 use crate::api::{NodeAddress, NodeInfo};
 use crate::limits::MAX_MEMBERS;
-use crate::message::Change;
+use crate::message::{Callers, Change, Report};
 use crate::raft::peers::Peer;
 use crate::records::{ClusterId, Member, NodeId};
-use crate::refusal::{conflict, invalid};
-use crate::table::{Op, check_name};
+use crate::refusal::{conflict, invalid, refused_on_evidence};
+use crate::table::{Op, Start, check_name};
 use crate::version::Format;
+
+/// A live leader calls each member several times in this long.
+const SECOND_LOOK: Duration = Duration::from_millis(1500);
 
 /// A cluster's ID comes from its founders' random identities, so that an interrupted
 /// `cluster init` arrives at the same one when it is run again.
@@ -44,6 +52,9 @@ impl Service {
             node: NodeAddress { id: hex(self.peers.me), name, url, peer_url },
             cluster: self.folder.cluster().map(hex),
             initialised: self.replica.applied.read().await.table.limits().is_ok(),
+            now: Some(self.folder.host.wall()),
+            uptime_ms: Some(self.calls.since.elapsed().as_millis() as u64),
+            agent_called_ms_ago: self.calls.recent().agent.map(|ago| ago.as_millis() as u64),
         }
     }
 
@@ -51,14 +62,22 @@ impl Service {
     pub(crate) async fn init(&self, op: Op) -> Result<(), ApiError> {
         op.check()?;
         self.catch_up(QUORUM_TIMEOUT).await?;
-        let is_new = self.local_table().await.limits().is_err();
-        if is_new && self.survey().await?.values().all(|report| report.reads(Format::LATEST)) {
-            self.change(Change::Upgrade).await?;
+        if self.local_table().await.limits().is_err() {
+            let reports = self.survey().await?;
+            if let Op::Init { start: Start::FirstBoot, force: false, .. } = op
+                && let Some((name, ago)) = latest_call(reports.values(), |callers| callers.agent)
+            {
+                return Err(refused_on_evidence(no_first_boot(name, ago)));
+            }
+            if reports.values().all(|report| report.reads(Format::LATEST)) {
+                self.change(Change::Upgrade).await?;
+            }
         }
         self.write(op).await.map(drop)
     }
 
-    pub(crate) async fn found(&self, nodes: &[NodeAddress]) -> Result<(), ApiError> {
+    /// With `force`, it goes ahead although the leader of another cluster is calling a founder.
+    pub(crate) async fn found(&self, nodes: &[NodeAddress], force: bool) -> Result<(), ApiError> {
         let members =
             nodes.iter().map(NodeAddress::parse).collect::<Result<BTreeMap<_, _>, _>>()?;
         if !members.contains_key(&self.peers.me) || members.len() > MAX_MEMBERS {
@@ -73,8 +92,18 @@ impl Service {
         let cluster = cluster_id(members.keys().copied());
 
         // All are checked before any is bound, so that a refusal leaves them all as they were.
-        try_join_all(members.iter().map(|(id, member)| self.check_can_join(cluster, *id, member)))
-            .await?;
+        let check_all = || {
+            try_join_all(
+                members.iter().map(|(id, member)| self.check_can_join(cluster, *id, member)),
+            )
+        };
+        let reports = check_all().await?;
+        if !force && latest_call(&reports, |callers| callers.leader).is_some() {
+            // A second look tells a live cluster from one that was stopped a moment ago.
+            sleep(SECOND_LOOK).await;
+            latest_call(&check_all().await?, |callers| callers.leader)
+                .map_or(Ok(()), leader_called)?;
+        }
         try_join_all(members.iter().map(|(id, member)| self.invite(cluster, *id, member))).await?;
         match self.raft.initialize(members).await {
             Ok(()) | Err(RaftError::APIError(InitializeError::NotAllowed(_))) => Ok(()),
@@ -88,7 +117,7 @@ impl Service {
         cluster: ClusterId,
         id: NodeId,
         member: &Member,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Report, ApiError> {
         let report = self.peers.probe(&Peer::new(id, member)).await;
         let report = report.map_err(|error| self.cannot_reach(member, error))?;
         let Member { name, peer_url, .. } = member;
@@ -109,7 +138,7 @@ impl Service {
         }
         match report.cluster {
             Some(other) if other != cluster => Err(taken(name)),
-            _ => Ok(()),
+            _ => Ok(report),
         }
     }
 
@@ -141,6 +170,28 @@ impl Service {
             )),
         }
     }
+}
+
+/// The node with the latest call of one kind, and how long ago that was.
+fn latest_call<'a>(
+    reports: impl IntoIterator<Item = &'a Report>,
+    kind: fn(Callers) -> Option<Duration>,
+) -> Option<(&'a str, Duration)> {
+    let call = |report: &'a Report| Some((&*report.member.name, kind(report.details.callers)?));
+    reports.into_iter().filter_map(call).min_by_key(|(_, ago)| *ago)
+}
+
+fn leader_called((name, ago): (&str, Duration)) -> Result<(), ApiError> {
+    if ago < SECOND_LOOK {
+        return Err(refused_on_evidence(old_cluster_is_alive(name)));
+    }
+    let (left, ago) = (LEADER_MEMORY.saturating_sub(ago), format_duration(ago));
+    let message = format!(
+        "{name} was called {ago} ago by the leader of a cluster that had a quorum. If that \
+         cluster has been stopped for good, try again in {}",
+        format_duration(left)
+    );
+    Err(unavailable(message).retry_after(left))
 }
 
 fn taken(name: &str) -> ApiError {

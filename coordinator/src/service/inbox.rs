@@ -10,7 +10,15 @@ use crate::raft::network;
 use crate::refusal::conflict;
 
 impl Service {
-    pub(crate) async fn receive(&self, message: PeerMessage) -> Result<PeerAnswer, ApiError> {
+    /// `has_quorum` says that the sender leads, with a quorum that answers.
+    pub(crate) async fn receive(
+        &self,
+        message: PeerMessage,
+        has_quorum: bool,
+    ) -> Result<PeerAnswer, ApiError> {
+        if has_quorum && message.target != self.peers.me && self.folder.cluster().is_none() {
+            self.calls.note_leader();
+        }
         let response = self.respond(message).await?;
         Ok(PeerAnswer { wall: self.folder.host.wall(), response })
     }

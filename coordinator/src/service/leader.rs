@@ -1,12 +1,18 @@
 //! What only the leader can do, for itself or for a node that forwards.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use openraft::ReadPolicy;
+use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
+use rand::TryRng;
+use rand::rngs::SysRng;
 
 use super::{NoAnswer, Service};
 use crate::message::{Request, Response};
-use crate::raft::Batch;
+use crate::raft::{Batch, Results};
 use crate::table::{Command, Op};
+use crate::version::Format;
 
 impl Service {
     /// The caller bounds the wait: a leader that is cut off never finishes what it has accepted.
@@ -24,16 +30,49 @@ impl Service {
     }
 
     pub(super) async fn propose(&self, ops: Vec<Op>) -> Result<Response, NoAnswer> {
-        let now = self.peers.now(&self.voters()).ok_or(NoAnswer::NotTaken)?;
-        let batch = Batch(ops.into_iter().map(|op| Command { now, op }).collect());
-        match self.raft.client_write(batch).await {
-            Ok(written) => Ok(Response::Outcomes { outcomes: written.data }),
+        let term = self.raft.metrics().borrow_watched().current_term;
+        let begins_term = self.term_begun.load(Relaxed) != term && self.has_terms(term).await?;
+        let begin = begins_term.then(|| Op::BeginTerm { id: random_id() });
+
+        let median = self.peers.median(&self.voters()).ok_or(NoAnswer::NotTaken)?;
+        let command = |op: Op| Command { now: median.witnessed_by(op.agent_now()), op };
+        match self
+            .raft
+            .client_write(Batch(begin.into_iter().chain(ops).map(command).collect()))
+            .await
+        {
+            Ok(written) => {
+                let Results { mut outcomes, stamp } = written.data;
+                if begins_term {
+                    outcomes.drain(..1);
+                    self.term_begun.store(term, Relaxed);
+                }
+                Ok(Response::Outcomes { outcomes, stamp })
+            }
             Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => {
                 Err(NoAnswer::NotTaken)
             }
             // Even an entry that this node has discarded may be committed by a later leader.
             Err(_) => Err(NoAnswer::Unknown),
         }
+    }
+
+    /// Whether the cluster's format gives terms an ID. A node that has just restarted knows the
+    /// format only once it has applied the first entry of its own term.
+    async fn has_terms(&self, term: u64) -> Result<bool, NoAnswer> {
+        if self.replica.format() == Format::V1 {
+            let wait = self.raft.wait(None);
+            let settled = wait.metrics(
+                |metrics| {
+                    !metrics.state.is_leader()
+                        || metrics.last_applied.is_some_and(|id| id.leader_id.term >= term)
+                },
+                "the term's first entry",
+            );
+            let leads = settled.await.is_ok_and(|metrics| metrics.state.is_leader());
+            leads.then_some(()).ok_or(NoAnswer::NotTaken)?;
+        }
+        Ok(self.replica.format() > Format::V1)
     }
 
     /// A round of heartbeats proves that this node still leads. A leader's lease would not: a
@@ -44,4 +83,9 @@ impl Service {
         let now = self.peers.now(&self.voters()).ok_or(NoAnswer::NotTaken)?;
         Ok(Response::ReadIndex { index, now })
     }
+}
+
+/// Straight from the system: a generator in memory would repeat itself after a VM snapshot.
+pub(super) fn random_id() -> u64 {
+    SysRng.try_next_u64().unwrap_or_else(|_| rand::random())
 }

@@ -4,6 +4,7 @@
 //! committed, waits until this node has applied that much, and looks at its own table.
 
 mod advice;
+mod calls;
 mod comparison;
 mod founding;
 mod inbox;
@@ -12,8 +13,10 @@ mod membership;
 mod proposer;
 mod status;
 mod upgrade;
+mod warnings;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use flakelease_common::WallTime;
@@ -23,6 +26,8 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, mpsc};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use self::calls::Calls;
+pub(crate) use self::calls::no_first_boot;
 pub(crate) use self::founding::cluster_id;
 pub(crate) use self::membership::CHANGE_TIMEOUT;
 use crate::digest::Verdict;
@@ -46,6 +51,7 @@ pub(crate) struct Service {
     pub(crate) raft: Raft,
     pub(crate) folder: Arc<Folder>,
     pub(crate) metrics: Metrics,
+    pub(crate) calls: Calls,
     replica: Arc<Replica>,
     peers: Arc<Peers>,
     writes: mpsc::UnboundedSender<proposer::Write>,
@@ -53,6 +59,8 @@ pub(crate) struct Service {
     changing: Mutex<()>,
     /// How this node's table last compared with the others'.
     verdict: std::sync::Mutex<Verdict>,
+    /// The Raft term for which this node has last committed a random ID.
+    term_begun: AtomicU64,
 }
 
 /// Why the leader gave no answer.
@@ -77,8 +85,19 @@ impl Service {
         // Bounded by the limits on connections and on requests in flight.
         let (writes, queue) = mpsc::unbounded_channel();
         let (changing, verdict) = (Mutex::default(), Verdict::Agrees.into());
-        let service =
-            Arc::new(Self { me, raft, folder, metrics, replica, peers, writes, changing, verdict });
+        let service = Arc::new(Self {
+            me,
+            raft,
+            folder,
+            metrics,
+            replica,
+            peers,
+            writes,
+            changing,
+            verdict,
+            calls: Calls::new(),
+            term_begun: AtomicU64::new(0),
+        });
         (service.clone(), proposer::run(service, queue))
     }
 
@@ -126,8 +145,8 @@ impl Service {
     fn require_cluster(&self) -> Result<(), ApiError> {
         self.folder.cluster().map(drop).ok_or_else(|| {
             unavailable(format!(
-                "node {} belongs to no cluster: run `flakelease cluster init` for a new one, or \
-                 `flakelease status` on another node to see how to add it",
+                "node {} belongs to no cluster: `flakelease status` on another node shows how to \
+                 add it. Only if there is no cluster, run `flakelease cluster init`",
                 self.me.name
             ))
         })

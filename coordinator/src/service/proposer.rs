@@ -5,13 +5,16 @@
 
 use std::sync::Arc;
 
+use flakelease_common::evidence::Stamp;
+use flakelease_common::protocol::ApiError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, no_quorum};
 use crate::message::{Request, Response};
-use crate::table::{Op, Outcome};
+use crate::table::{Op, Outcome, Reply};
+use crate::version::Format;
 
 const MAX_BATCH: usize = 1024;
 /// One batch can gather its acknowledgements while the next is being written.
@@ -19,22 +22,47 @@ const BATCHES_IN_FLIGHT: usize = 2;
 
 pub(super) struct Write {
     op: Op,
-    answer: oneshot::Sender<Outcome>,
+    answer: oneshot::Sender<(Outcome, Option<Stamp>)>,
 }
 
 impl Service {
     /// Commits `op`, and gives the table's answer.
     pub(crate) async fn write(&self, op: Op) -> Outcome {
+        self.write_stamped(op).await.map(|(reply, _)| reply)
+    }
+
+    /// The same, with the stamp of the table's history after it.
+    pub(crate) async fn write_stamped(&self, op: Op) -> Result<(Reply, Option<Stamp>), ApiError> {
         op.check()?;
         self.require_cluster()?;
         let (label, started) = (op.label(), Instant::now());
-        let (answer, answered) = oneshot::channel();
-        // If the proposer has gone, so has the sender, and the wait below ends at once.
-        let _ = self.writes.send(Write { op, answer });
-        let outcome = timeout(QUORUM_TIMEOUT, answered).await.ok().and_then(Result::ok);
-        let outcome = outcome.unwrap_or_else(|| Err(no_quorum()));
-        self.metrics.count(label, &outcome, started.elapsed());
+        let commit = async {
+            let op = self.for_cluster_format(op).await?;
+            let (answer, answered) = oneshot::channel();
+            // If the proposer has gone, so has the sender, and the wait below ends at once.
+            let _ = self.writes.send(Write { op, answer });
+            let (outcome, stamp) = answered.await.map_err(|_| no_quorum())?;
+            outcome.map(|reply| (reply, stamp))
+        };
+        let outcome = timeout(QUORUM_TIMEOUT, commit).await.unwrap_or_else(|_| Err(no_quorum()));
+        self.metrics.count(label, outcome.as_ref().err(), started.elapsed());
         outcome
+    }
+
+    /// Keeps what an older member could not read out of the log.
+    async fn for_cluster_format(&self, op: Op) -> Result<Op, ApiError> {
+        if self.replica.format() > Format::V1 || op.fits_format_1() {
+            return Ok(op);
+        }
+        // This node may only be behind, or the table may be about to start in a later format.
+        Box::pin(self.catch_up(QUORUM_TIMEOUT)).await?;
+        if self.replica.format() > Format::V1 {
+            return Ok(op);
+        }
+        if !matches!(op, Op::Init { .. }) {
+            self.local_table().await.limits()?;
+        }
+        op.for_format_1()
     }
 
     /// Goes on until each write has an answer, or its caller has stopped waiting.
@@ -46,9 +74,10 @@ impl Service {
             }
             let ops = batch.iter().map(|write| write.op.clone()).collect();
             match self.ask_leader(Request::Propose(ops), Instant::now() + QUORUM_TIMEOUT).await {
-                Ok(Response::Outcomes { outcomes }) => {
+                Ok(Response::Outcomes { outcomes, stamp }) => {
+                    let stamp = stamp.map(Stamp::from);
                     for (write, outcome) in batch.into_iter().zip(outcomes) {
-                        let _ = write.answer.send(outcome);
+                        let _ = write.answer.send((outcome, stamp.clone()));
                     }
                     return;
                 }

@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use flakelease_common::WallTime;
 use futures_util::future::join_all;
-use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::InstantOf;
 
+use super::warnings::Kind;
 use super::{Service, advice, hex};
 use crate::api::{MemberRole, MemberState, MemberStatus, Status};
-use crate::digest::Verdict;
 use crate::lock::lock;
 use crate::message::{Details, Report};
 use crate::metrics::Gauges;
-use crate::raft::Types;
 use crate::raft::peers::Peer;
+use crate::raft::{self, Types};
 use crate::records::{Member, Membership, NodeId};
 use crate::version::Format;
 
@@ -23,28 +23,28 @@ impl Service {
     pub(crate) fn report(&self) -> Report {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
-        // A leader that is cut off still calls itself one.
-        let has_quorum = metrics.last_quorum_acked.is_some_and(|at| self.is_recent(*at))
-            || metrics.membership_config.voter_ids().eq([self.peers.me]);
         Report {
             id: self.peers.me,
             cluster: self.folder.cluster(),
             member: self.me.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            leads: (metrics.state.is_leader() && has_quorum).then_some(metrics.current_term),
+            leads: raft::term_with_quorum(self.raft.config(), &metrics),
             applied: metrics.last_applied.map_or(0, |id| id.index),
             details: Details {
                 highest_format: Format::LATEST.number(),
                 checkpoints: lock(&self.replica.checkpoints).to_vec(),
+                callers: self.calls.recent(),
             },
         }
     }
 
-    /// Whether too little time has passed since `at` for another leader to have been elected.
     pub(super) fn is_recent(&self, at: InstantOf<Types>) -> bool {
-        let config = self.raft.config();
-        let election = config.election_timeout_max + config.election_timeout_min;
-        at.elapsed() < Duration::from_millis(election)
+        raft::is_recent(self.raft.config(), at)
+    }
+
+    /// The cluster's time, or this node's own if too few voters have answered.
+    pub(crate) fn best_time(&self) -> WallTime {
+        self.peers.now(&self.voters()).unwrap_or_else(|| self.folder.host.wall())
     }
 
     /// What answers at each member's address.
@@ -68,7 +68,7 @@ impl Service {
         let membership = self.membership();
         let reports = self.probe(&membership).await;
         let voters = self.voters();
-        let now = self.peers.now(&voters).unwrap_or_else(|| self.folder.host.wall());
+        let now = self.best_time();
 
         let up = |id: &NodeId| reports.get(id).filter(|report| report.id == *id);
         let all_up = || membership.members.keys().filter_map(up);
@@ -119,18 +119,26 @@ impl Service {
             epoch: table.epoch(),
             pools: table.pool_use(now),
             advice: Vec::new(),
+            other_clusters: Vec::new(),
         };
-        status.advice = advice::advice(&status, &self.me.url, membership.voters.len() > 1);
-        if let Verdict::Disputed { index } = *lock(&self.verdict) {
-            status.advice.push(advice::disputed_tables(index));
-        }
+        let is_foreign =
+            |report: &Report| report.cluster.is_some_and(|id| Some(id) != self.folder.cluster());
+        let foreign =
+            membership.members.iter().filter(|(id, _)| reports.get(id).is_some_and(is_foreign));
+        let situation = advice::Situation {
+            url: &self.me.url,
+            mid_change: membership.voters.len() > 1,
+            warnings: self.warnings(table, now),
+            in_other_cluster: foreign.map(|(_, member)| member.name.clone()).collect(),
+        };
+        status.advice = advice::advice(&status, situation);
         status
     }
 
     /// What a scrape reports. It calls no other node, so that it is quick when they are down.
     pub(crate) async fn gauges(&self) -> Gauges {
         let (report, voters) = (self.report(), self.voters());
-        let now = self.peers.now(&voters).unwrap_or_else(|| self.folder.host.wall());
+        let now = self.best_time();
         let members = self.membership().members;
         let heard = self.raft.metrics().borrow_watched().heartbeat.clone().unwrap_or_default();
         let peer = |(id, member): (NodeId, Member)| {
@@ -138,12 +146,14 @@ impl Service {
             (member.name, answers || id == self.peers.me, self.peers.offset(id, &voters))
         };
         let table = &self.replica.applied.read().await.table;
+        let warnings = self.warnings(table, now);
+        let holds = |kind| warnings.iter().any(|(its, _)| *its == kind);
         Gauges {
             leads: report.leads.is_some(),
             applied: report.applied,
             voters: voters.len(),
             format: table.format.number(),
-            tables_differ: *lock(&self.verdict) != Verdict::Agrees,
+            warnings: Kind::ALL.map(|kind| (kind.to_string(), holds(kind))).into(),
             members: report
                 .leads
                 .map(|_| members.into_iter().map(peer).collect())

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use flakelease_common::protocol::ApiError;
 use tokio::time::{Instant, sleep};
 
+use super::leader::random_id;
 use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, unavailable};
 use crate::message::{Change, Report};
 use crate::records::NodeId;
@@ -31,7 +32,10 @@ impl Service {
         if let Err(refusal) = self.require_latest_release().await {
             return Ok(Err(refusal));
         }
-        self.propose(vec![Op::Upgrade { to: Format::LATEST }]).await.map(|_| Ok(true))
+        let cluster = self.folder.cluster().ok_or(NoAnswer::NotTaken)?;
+        self.propose(vec![Op::Upgrade { to: Format::LATEST, cluster, lineage: random_id() }])
+            .await
+            .map(|_| Ok(true))
     }
 
     async fn require_latest_release(&self) -> Result<(), ApiError> {

@@ -42,7 +42,7 @@ pub fn backup(bytes: &[u8]) -> bool {
         exercise(table.clone());
         let mut restored = Table { format: Format::LATEST, ..Table::default() };
         let start = Start::Backup { table: Arc::new(table), taken_at };
-        apply(&mut restored, Op::Init { limits: Limits::default(), start });
+        apply(&mut restored, Op::init(Limits::default(), start));
         exercise(restored);
     })
 }

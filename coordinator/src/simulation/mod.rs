@@ -3,10 +3,13 @@
 pub mod decode;
 pub mod tamper;
 
-pub use crate::cluster_time::ClusterTime;
+pub use crate::cluster_time::{ClusterTime, Median};
 pub use crate::host::Host;
 pub use crate::raft::machine::Apply;
-pub use crate::table::{Command, Limits, Op, Outcome, Reply, Start, Table, TokenHash};
+pub use crate::table::{
+    Command, Evidence, Finding, FindingKind, Limits, Op, Outcome, Receipt, Reply, Stamp, Start,
+    Table, TokenHash,
+};
 pub use crate::version::Format;
 
 use crate::format;

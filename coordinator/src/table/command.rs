@@ -1,17 +1,17 @@
 //! What the table can be asked to do, and what it answers.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew};
-use flakelease_common::{Epoch, Layout, Lease, Token, WallTime, WorkerSet, format_duration};
+use flakelease_common::{Epoch, Layout, Lease, Token, WallTime, WorkerSet};
 
 use super::Table;
-use crate::limits::{
-    MAX_HOLDER_BYTES, MAX_NAME_BYTES, MAX_SKEW_RANGE, MAX_TTL_RANGE, MAX_WORKERS_IN_LEASE,
-};
-use crate::refusal::invalid;
+use super::backups::Receipt;
+use super::evidence::Evidence;
+use super::limits::Limits;
+use crate::limits::{MAX_HOLDER_BYTES, MAX_NAME_BYTES, MAX_WORKERS_IN_LEASE};
+use crate::refusal::{conflict, invalid};
 use crate::version::Format;
 
 /// An operation, with the cluster's time at which the leader took it.
@@ -27,8 +27,9 @@ pub struct Command {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields are those of the HTTP bodies")]
 pub enum Op {
-    /// Starts the cluster's table. It happens once.
-    Init { limits: Limits, start: Start },
+    /// Starts the cluster's table. It happens once. Nothing is granted before `not_before`, and
+    /// `force` takes the operator's word against the evidence.
+    Init { limits: Limits, start: Start, not_before: WallTime, force: bool },
     /// Grants a lease, or gives a token's open lease again.
     Acquire {
         pool: String,
@@ -37,23 +38,52 @@ pub enum Op {
         workers: u32,
         ttl: Option<Duration>,
         agent_now: WallTime,
+        evidence: Option<Box<Evidence>>,
     },
-    /// Raises an open lease's ceiling.
-    Renew { pool: String, epoch: Epoch, token: TokenHash, agent_now: WallTime },
+    /// Raises an open lease's ceiling, or adopts a window of a lost history.
+    Renew {
+        pool: String,
+        epoch: Epoch,
+        token: TokenHash,
+        agent_now: WallTime,
+        next_token: Option<TokenHash>,
+        evidence: Option<Box<Evidence>>,
+    },
     /// Closes a lease for its holder, and hands back the unused part of its window.
-    Release { pool: String, epoch: Epoch, token: TokenHash, last_used: Option<WallTime> },
+    Release {
+        pool: String,
+        epoch: Epoch,
+        token: TokenHash,
+        last_used: Option<WallTime>,
+        next_token: Option<TokenHash>,
+    },
     /// Closes a lease against its holder's will.
     Revoke { pool: String, epoch: Epoch },
     /// Makes a pool. With no range it has the layout's workers, as far as a pool can hold them.
-    CreatePool { name: String, layout: Layout, range: Option<WorkerSet>, reserve: WorkerSet },
+    CreatePool {
+        name: String,
+        layout: Layout,
+        range: Option<WorkerSet>,
+        reserve: WorkerSet,
+        independent: bool,
+    },
     /// Deletes a pool, and closes its leases.
     DeletePool { name: String },
     /// Keeps workers for generators outside the cluster.
     Reserve { pool: String, workers: WorkerSet },
     /// Takes reserved workers back, for ticks after that of `not_before`.
     Unreserve { pool: String, workers: WorkerSet, not_before: WallTime },
-    /// Raises the cluster's format. Every member must have said that it can read it.
-    Upgrade { to: Format },
+    /// Raises the cluster's format. Every member must have said that it can read it. A table that
+    /// leaves format 1 learns its cluster's ID, and takes `lineage`, which is random.
+    Upgrade { to: Format, cluster: u64, lineage: u64 },
+    /// A leader's first command. `id` is random, so no other history has a term of that ID.
+    BeginTerm { id: u64 },
+    /// Changes the limits. Raising one needs the caller's word that a backup has the new ones.
+    SetLimits { limits: Limits, backed_up: bool },
+    /// Says whether a pool's IDs are kept apart from those of every other pool.
+    SetIndependent { pool: String, independent: bool },
+    /// Notes that a backup has been saved.
+    NoteBackup { receipt: Receipt },
 }
 
 /// What came before a cluster.
@@ -85,6 +115,21 @@ pub enum Reply {
 pub type Outcome = Result<Reply, ApiError>;
 
 impl Op {
+    /// Starts a table with no further option.
+    pub fn init(limits: Limits, start: Start) -> Self {
+        Self::Init { limits, start, not_before: WallTime::default(), force: false }
+    }
+
+    /// Makes a pool that is not independent.
+    pub fn create_pool(
+        name: String,
+        layout: Layout,
+        range: Option<WorkerSet>,
+        reserve: WorkerSet,
+    ) -> Self {
+        Self::CreatePool { name, layout, range, reserve, independent: false }
+    }
+
     /// The operation for an acquisition's body.
     pub fn acquire(pool: String, body: Acquire) -> Self {
         Self::Acquire {
@@ -94,17 +139,84 @@ impl Op {
             workers: body.workers.unwrap_or(1),
             ttl: body.ttl_ms.map(Duration::from_millis),
             agent_now: body.now,
+            evidence: None,
         }
     }
 
     /// The operation for a renewal's body.
     pub fn renew(pool: String, epoch: Epoch, body: Renew) -> Self {
-        Self::Renew { pool, epoch, token: body.token.into(), agent_now: body.now }
+        let (token, next_token) = (body.token.into(), body.next_token.map(Into::into));
+        Self::Renew { pool, epoch, token, agent_now: body.now, next_token, evidence: None }
     }
 
     /// The operation for a release's body.
     pub fn release(pool: String, epoch: Epoch, body: Release) -> Self {
-        Self::Release { pool, epoch, token: body.token.into(), last_used: body.last_used }
+        let (token, next_token) = (body.token.into(), body.next_token.map(Into::into));
+        Self::Release { pool, epoch, token, last_used: body.last_used, next_token }
+    }
+
+    /// Adds an agent's evidence to an acquisition or a renewal.
+    #[must_use]
+    pub fn with_evidence(mut self, brought: Option<Evidence>) -> Self {
+        if let Self::Acquire { evidence, .. } | Self::Renew { evidence, .. } = &mut self {
+            *evidence = brought.map(Box::new);
+        }
+        self
+    }
+
+    /// The clock of the agent that asks, if one does.
+    pub fn agent_now(&self) -> Option<WallTime> {
+        match self {
+            Self::Acquire { agent_now, .. } | Self::Renew { agent_now, .. } => Some(*agent_now),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn evidence(&self) -> Option<&Evidence> {
+        match self {
+            Self::Acquire { evidence, .. } | Self::Renew { evidence, .. } => evidence.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Refuses what only format 2 can do.
+    pub(crate) fn check_format_1(&self) -> Result<(), ApiError> {
+        let needs = |what| {
+            format!(
+                "{what} needs format 2, and this cluster has format 1: restart every member with \
+                 this release, and run `flakelease cluster upgrade`"
+            )
+        };
+        Err(match self {
+            // With the code that release 0.1.0 gives an unknown field, so that agents do without.
+            Self::Renew { next_token: Some(_), .. } | Self::Release { next_token: Some(_), .. } => {
+                invalid(needs("`next_token`"))
+            }
+            Self::Init { not_before, .. } if *not_before != WallTime::default() => {
+                conflict(needs("--not-before"))
+            }
+            Self::CreatePool { independent: true, .. } | Self::SetIndependent { .. } => {
+                conflict(needs("an independent pool"))
+            }
+            Self::SetLimits { .. } => conflict(needs("changing the limits")),
+            Self::BeginTerm { .. } | Self::NoteBackup { .. } => conflict(needs("this record")),
+            _ => return Ok(()),
+        })
+    }
+
+    /// Whether format 1 holds all of it.
+    pub(crate) fn fits_format_1(&self) -> bool {
+        let is_forced = matches!(self, Self::Init { force: true, .. });
+        self.evidence().is_none() && !is_forced && self.check_format_1().is_ok()
+    }
+
+    /// Leaves out what format 1 cannot hold, and its rules would ignore.
+    pub(crate) fn for_format_1(mut self) -> Result<Self, ApiError> {
+        self.check_format_1()?;
+        if let Self::Init { force, .. } = &mut self {
+            *force = false;
+        }
+        Ok(self.with_evidence(None))
     }
 
     /// What metrics call it.
@@ -120,8 +232,12 @@ impl Op {
 
     /// The checks that need no table. They also run before the log, to keep junk out of it.
     pub(crate) fn check(&self) -> Result<(), ApiError> {
+        self.evidence().map_or(Ok(()), Evidence::check)?;
         match self {
-            Self::Init { limits, .. } => limits.check(),
+            Self::Init { limits, .. } | Self::SetLimits { limits, .. } => limits.check(),
+            Self::Renew { token, next_token, .. } if *next_token == Some(*token) => {
+                Err(invalid("`next_token` must differ from `token`"))
+            }
             Self::Acquire { holder, .. } if holder.len() > MAX_HOLDER_BYTES => {
                 Err(invalid(format!(
                     "the holder label has {} bytes, and the limit is {MAX_HOLDER_BYTES}",
@@ -133,13 +249,14 @@ impl Op {
                     "a lease has 1 to {MAX_WORKERS_IN_LEASE} workers, and not {workers}"
                 )))
             }
-            Self::Upgrade { .. } => Ok(()),
+            Self::Upgrade { .. } | Self::BeginTerm { .. } | Self::NoteBackup { .. } => Ok(()),
             Self::CreatePool { name, .. } => check_name("pool", name),
             Self::Acquire { pool, .. }
             | Self::Renew { pool, .. }
             | Self::Release { pool, .. }
             | Self::Revoke { pool, .. }
             | Self::DeletePool { name: pool }
+            | Self::SetIndependent { pool, .. }
             | Self::Reserve { pool, .. }
             | Self::Unreserve { pool, .. } => check_name("pool", pool)
                 .map_err(|error| ApiError::new(ErrorCode::UnknownPool, error.message)),
@@ -160,69 +277,6 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), ApiError> {
         "{shown:?} cannot name a {what}: use 1 to {MAX_NAME_BYTES} ASCII letters, digits, '-', \
          '_' and '.', starting with a letter or a digit"
     )))
-}
-
-/// The two bounds that a cluster is made with. The wait after a restore is computed from them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Limits {
-    /// The longest TTL that a lease may have.
-    pub max_ttl: Duration,
-    /// How far an agent's clock may be from the cluster's.
-    pub max_skew: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_ttl: Duration::from_secs(60), max_skew: Duration::from_secs(5) }
-    }
-}
-
-impl Limits {
-    /// These limits, but for those that are given.
-    pub(crate) fn with(self, max_ttl_ms: Option<u64>, max_skew_ms: Option<u64>) -> Self {
-        Self {
-            max_ttl: max_ttl_ms.map_or(self.max_ttl, Duration::from_millis),
-            max_skew: max_skew_ms.map_or(self.max_skew, Duration::from_millis),
-        }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), ApiError> {
-        within("max-ttl", self.max_ttl, MAX_TTL_RANGE)?;
-        within("max-skew", self.max_skew, MAX_SKEW_RANGE)
-    }
-
-    pub(super) fn widest(self, other: Self) -> Self {
-        Self {
-            max_ttl: self.max_ttl.max(other.max_ttl),
-            max_skew: self.max_skew.max(other.max_skew),
-        }
-    }
-
-    pub(super) fn check_skew(&self, now: WallTime, agent_now: WallTime) -> Result<(), ApiError> {
-        let gap = now.since(agent_now).max(agent_now.since(now));
-        if gap <= self.max_skew {
-            return Ok(());
-        }
-        let side = if agent_now > now { "ahead of" } else { "behind" };
-        let (gap, max_skew) = (format_duration(gap), format_duration(self.max_skew));
-        let message = format!(
-            "the agent's clock is {gap} {side} the cluster's ({now}), and at most {max_skew} is \
-             allowed: correct the clock"
-        );
-        Err(ApiError::new(ErrorCode::ClockSkew, message))
-    }
-}
-
-pub(super) fn within(
-    what: &str,
-    value: Duration,
-    range: RangeInclusive<Duration>,
-) -> Result<(), ApiError> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    let [low, high, value] = [*range.start(), *range.end(), value].map(format_duration);
-    Err(invalid(format!("the {what} must be from {low} to {high}, and not {value}")))
 }
 
 /// The first half of a token's SHA-256. Only this is stored, so that a log, a snapshot or a

@@ -43,6 +43,13 @@ impl History {
         self.records.push(record);
     }
 
+    /// Drops what is said of the ticks from `end` on.
+    pub(super) fn forget_from(&mut self, end: Tick) {
+        self.records.retain(|record| record.floor < end);
+        self.records.iter_mut().for_each(|record| record.ceiling = record.ceiling.min(end));
+        self.known_from = self.known_from.min(end);
+    }
+
     pub(super) fn covering(&self, tick: Tick) -> Option<&PastWindow> {
         self.records.iter().find(|record| (record.floor..record.ceiling).contains(&tick))
     }

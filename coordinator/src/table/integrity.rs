@@ -5,6 +5,7 @@ use flakelease_common::Epoch;
 
 use super::Table;
 use super::pool::{Pool, State};
+use crate::limits::MAX_TTL_RANGE;
 
 impl Table {
     /// Builds what is derived and not stored. The error says which invariant does not hold.
@@ -12,8 +13,13 @@ impl Table {
         if self.epoch.get() > i64::MAX as u64 {
             return Err("its last epoch is beyond any that a cluster grants".to_owned());
         }
-        if let Some(limits) = self.limits {
+        let former = self.former_limits.map(|former| former.limits);
+        for limits in [self.limits, former, self.wait.map(|wait| wait.limits)].into_iter().flatten()
+        {
             limits.check().map_err(|refusal| refusal.message)?;
+        }
+        if self.lineage.position > i64::MAX as u64 {
+            return Err("it has applied more commands than a cluster can".to_owned());
         }
         for (name, pool) in &mut self.pools {
             pool.build_index();
@@ -51,6 +57,10 @@ impl Pool {
                 "has a held worker with no lease",
             ),
             (self.leases.keys().all(|epoch| *epoch <= last_epoch), "has a lease never granted"),
+            (
+                self.leases.values().all(|grant| grant.ttl <= *MAX_TTL_RANGE.end()),
+                "has an endless lease",
+            ),
             (self.index.tokens.len() == self.leases.len(), "has two leases with one token"),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)

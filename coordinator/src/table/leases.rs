@@ -6,12 +6,13 @@ use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Epoch, Lease, Tick, WallTime, WorkerId, format_duration};
 
-use super::command::within;
 use super::history::{Owner, PastWindow};
-use super::pool::{Grant, Pool, State, outside_time_field};
+use super::limits::within;
+use super::pool::{Grant, Pool, RetiredTokens, State, outside_time_field};
 use super::{Limits, TokenHash, min_ttl};
 use crate::limits::DEFAULT_TTL;
 use crate::refusal::invalid;
+use crate::version::Format;
 
 /// An acquisition, and what the pool must know of the cluster to judge it.
 pub(super) struct Acquisition<'a> {
@@ -23,19 +24,51 @@ pub(super) struct Acquisition<'a> {
     pub(super) now: WallTime,
     pub(super) not_before: WallTime,
     pub(super) limits: Limits,
+    pub(super) format: Format,
+    /// The epoch of the lease, if one is granted.
+    pub(super) epoch: Epoch,
+}
+
+/// What a renewal or a release shows: the lease's token, and the one that is to replace it.
+#[derive(Clone, Copy)]
+pub(super) struct Tokens {
+    pub(super) token: TokenHash,
+    pub(super) next: Option<TokenHash>,
+}
+
+impl Grant {
+    /// Of two copies of an agent, the first to renew replaces the token. The other has drawn
+    /// another next token, and so cannot pass for a retry of that renewal.
+    fn accepts(&self, rules: impl Safeguards, Tokens { token, next }: Tokens) -> bool {
+        let is_retry =
+            self.retired.is_some_and(|retired| retired.last == token) && next == Some(self.token);
+        token == self.token
+            || is_retry
+            || (self.retired.is_some() && !rules.keeps(Safeguard::RetireToken))
+    }
+
+    pub(super) fn rotate(&mut self, Tokens { token, next }: Tokens) {
+        if let Some(next) = next {
+            self.retired = Some(RetiredTokens { first: self.first_token(), last: token });
+            self.token = next;
+        }
+    }
 }
 
 impl Pool {
-    /// Grants `[agent_now, agent_now + ttl)`, both edges rounded down to a tick. `last_epoch` is
-    /// the cluster's counter.
+    /// Grants `[agent_now, agent_now + ttl)`, both edges rounded down to a tick.
     pub(super) fn acquire(
         &mut self,
         rules: impl Safeguards,
         ask: &Acquisition<'_>,
-        last_epoch: &mut Epoch,
     ) -> Result<Lease, ApiError> {
         if let Some(epoch) = self.index.tokens.get(&ask.token) {
-            return Ok(self.describe(*epoch, &self.leases[epoch]));
+            let grant = &self.leases[epoch];
+            if grant.token != ask.token && rules.keeps(Safeguard::RetireToken) {
+                let message = "a renewal has replaced this token: acquire with a new one";
+                return Err(ApiError::new(ErrorCode::LeaseClosed, message));
+            }
+            return Ok(self.describe(*epoch, grant));
         }
         let ttl = ask.ttl.unwrap_or(DEFAULT_TTL.min(ask.limits.max_ttl));
         within("TTL", ttl, min_ttl(&self.layout)..=ask.limits.max_ttl)?;
@@ -50,23 +83,33 @@ impl Pool {
         if rules.keeps(Safeguard::TakeoverClosesLease) {
             workers.iter().for_each(|id| self.close_lease_on(*id));
         }
-        *last_epoch = Epoch::new(last_epoch.get() + 1);
-        let epoch = *last_epoch;
-        let ceiling = self.layout.round_down(ask.agent_now + ttl);
         for id in &workers {
+            let (worker, guarded) = (&self.workers[id], rules.keeps(Safeguard::AcquireCeiling));
+            assert!(worker.ceiling <= floor || !guarded, "worker {id}'s windows would overlap");
+            assert_ne!(worker.state, State::Reserved, "worker {id} would be granted");
+        }
+        let window = floor..self.layout.round_down(ask.agent_now + ttl);
+        Ok(self.open(
+            ask.format,
+            ask.epoch,
+            Grant::new(ask.token, ask.holder, workers, window, ttl),
+        ))
+    }
+
+    /// Gives a grant its workers.
+    pub(super) fn open(&mut self, format: Format, epoch: Epoch, grant: Grant) -> Lease {
+        for id in &grant.workers {
             self.update(*id, |worker| {
-                let guarded = rules.keeps(Safeguard::AcquireCeiling);
-                assert!(worker.ceiling <= floor || !guarded, "worker {id}'s windows would overlap");
-                assert_ne!(worker.state, State::Reserved, "worker {id} would be granted");
-                (worker.state, worker.ceiling) = (State::Held(epoch), ceiling);
+                (worker.state, worker.ceiling) = (State::Held(epoch), grant.ceiling);
+                if format > Format::V1 {
+                    (worker.floor, worker.leased_until) = (grant.floor, None);
+                }
             });
         }
-        let holder = ask.holder.into();
-        let grant = Grant { token: ask.token, holder, workers, floor, ceiling, ttl };
         let lease = self.describe(epoch, &grant);
-        self.index.tokens.insert(ask.token, epoch);
+        self.index.tokens.insert(grant.first_token(), epoch);
         assert!(self.leases.insert(epoch, grant).is_none(), "epoch {epoch} is granted twice");
-        Ok(lease)
+        lease
     }
 
     fn floor_for(&self, ask: &Acquisition<'_>) -> Result<Tick, ApiError> {
@@ -116,21 +159,39 @@ impl Pool {
 
         let wait = candidates.get(wanted - 1).map(|(wait, ..)| *wait);
         if wait != Some(Duration::ZERO) {
-            let ready = candidates.iter().filter(|(wait, ..)| wait.is_zero()).count();
-            return Err(self.exhausted(wanted, ready, wait));
+            let ready = candidates.iter().take_while(|(wait, ..)| wait.is_zero());
+            return Err(self.exhausted(ask, &ready.map(|(.., id)| *id).collect::<Vec<_>>(), wait));
         }
         let mut chosen: Box<[_]> = candidates[..wanted].iter().map(|(.., id)| *id).collect();
         chosen.sort_unstable();
         Ok(chosen)
     }
 
-    fn exhausted(&self, wanted: usize, ready: usize, wait: Option<Duration>) -> ApiError {
-        let (name, size, held) = (&self.name, self.workers.len(), self.index.held.len());
-        let reserved = size - held - self.index.free.len();
+    /// `ready` are the workers that could be granted, and `wait` is how long until enough can.
+    fn exhausted(
+        &self,
+        ask: &Acquisition<'_>,
+        ready: &[WorkerId],
+        wait: Option<Duration>,
+    ) -> ApiError {
+        let (name, size, wanted) = (&self.name, self.workers.len(), ask.workers);
+        let lapsed = ready.iter().filter(|id| self.workers[id].state != State::Free).count();
+        let leased = self.index.held.len() - lapsed;
+        let blocked = self.index.free.len() - (ready.len() - lapsed);
+        let outlook = match wait {
+            None => "unreserve some, or ask for fewer".to_owned(),
+            Some(wait) => {
+                let unless =
+                    if leased > 0 { ", if the leases on them are not renewed" } else { "" };
+                format!("enough come free at {}{unless}", ask.agent_now + wait)
+            }
+        };
         let message = format!(
-            "pool {name:?} can grant {ready} of the {wanted} workers asked for (of its {size}, \
-             {held} are leased and {reserved} reserved): wait for a lease to end, or see \
-             `flakelease lease list`"
+            "pool {name:?} can grant {} of the {wanted} workers asked for. Of its {size}, {leased} \
+             are leased, {} reserved, and {blocked} blocked by an earlier window or by \
+             --not-before: {outlook}. See `flakelease pool show {name}`",
+            ready.len(),
+            self.reserved_count()
         );
         let error = ApiError::new(ErrorCode::PoolExhausted, message);
         // Only an operator can free reserved workers, so there is no time to compute for them.
@@ -144,12 +205,13 @@ impl Pool {
         &mut self,
         rules: impl Safeguards,
         epoch: Epoch,
-        token: TokenHash,
+        tokens: Tokens,
         agent_now: Result<WallTime, ApiError>,
     ) -> Result<Lease, ApiError> {
         let layout = self.layout;
-        let grant = self.owned(epoch, token)?;
+        let grant = self.owned(rules, epoch, tokens)?;
         let asked = layout.round_down(agent_now? + grant.ttl);
+        grant.rotate(tokens);
         if asked > grant.ceiling || !rules.keeps(Safeguard::RenewMax) {
             grant.ceiling = asked;
         }
@@ -165,11 +227,11 @@ impl Pool {
         &mut self,
         rules: impl Safeguards,
         epoch: Epoch,
-        token: TokenHash,
+        tokens: Tokens,
         last_used: Option<WallTime>,
     ) -> Result<(), ApiError> {
         let last_used = last_used.map(|time| self.layout.round_down(time));
-        let grant = self.owned(epoch, token)?;
+        let grant = self.owned(rules, epoch, tokens)?;
         let mut ceiling = last_used.unwrap_or_default();
         if last_used.is_some() && rules.keeps(Safeguard::ReleasePlusOne) {
             ceiling = ceiling.next();
@@ -195,14 +257,33 @@ impl Pool {
     }
 
     pub(crate) fn set_ceilings(&mut self, workers: &[WorkerId], ceiling: Tick) {
-        workers.iter().for_each(|id| self.update(*id, |worker| worker.ceiling = ceiling));
+        workers
+            .iter()
+            .for_each(|id| self.update(*id, |worker| worker.ceiling = ceiling.max(worker.claimed)));
     }
 
-    /// The open lease with this epoch, if `token` is its token.
-    fn owned(&mut self, epoch: Epoch, token: TokenHash) -> Result<&mut Grant, ApiError> {
+    /// The open lease that `token` had adopted in place of `epoch`. Its holder may not have heard.
+    pub(super) fn adopted(&self, epoch: Epoch, token: TokenHash) -> Option<Epoch> {
+        self.index
+            .tokens
+            .get(&token)
+            .copied()
+            .filter(|new| self.leases[new].adopted_from == Some(epoch))
+    }
+
+    /// The open lease with this epoch, if `tokens` prove that it is the caller's.
+    fn owned(
+        &mut self,
+        rules: impl Safeguards,
+        epoch: Epoch,
+        tokens: Tokens,
+    ) -> Result<&mut Grant, ApiError> {
         let grant = self.leases.get_mut(&epoch).ok_or_else(|| closed(epoch))?;
-        if grant.token != token {
-            let message = format!("lease {epoch} was acquired with another token");
+        if !grant.accepts(rules, tokens) {
+            let message = format!(
+                "lease {epoch} has another token: it was acquired with another, or a copy of this \
+                 agent has renewed it"
+            );
             return Err(ApiError::new(ErrorCode::WrongToken, message));
         }
         Ok(grant)
@@ -216,11 +297,13 @@ impl Pool {
         }
     }
 
-    /// Closes the leases of a backup. Any of them may have been released, and its workers granted
+    /// Closes every lease. Those of a backup may have been released, and its workers granted
     /// again, after `known_until`, so history credits them with nothing later.
-    pub(super) fn close_all(&mut self, known_until: WallTime) {
+    pub(super) fn close_all(&mut self, known_until: Option<WallTime>) {
         while let Some((&epoch, grant)) = self.leases.iter_mut().next() {
-            grant.ceiling = grant.ceiling.min(self.layout.round_down(known_until));
+            if let Some(end) = known_until {
+                grant.ceiling = grant.ceiling.min(self.layout.round_down(end));
+            }
             self.close(epoch);
         }
     }
@@ -228,7 +311,11 @@ impl Pool {
     /// Moves an open lease into its workers' histories. No ceiling changes.
     fn close(&mut self, epoch: Epoch) {
         let grant = self.leases.remove(&epoch).expect("only an open lease is closed");
-        assert_eq!(self.index.tokens.remove(&grant.token), Some(epoch), "the index of tokens");
+        assert_eq!(
+            self.index.tokens.remove(&grant.first_token()),
+            Some(epoch),
+            "the index of tokens"
+        );
         let owner = Owner::Lease { epoch, holder: grant.holder.clone() };
         let record = PastWindow { owner, floor: grant.floor, ceiling: grant.ceiling };
         for id in &grant.workers {

@@ -11,21 +11,36 @@
 //! 3. Only the holder's own release lowers a ceiling, and never below a tick that it used.
 //!
 //! None of this depends on any clock being right. Clocks only decide when a grant is possible.
+//! These rules are in `leases`, `pool` and `remains`.
+//!
+//! # When the table has lost part of its past
+//!
+//! The argument needs the table to know every window. After a restore it does not, and only time
+//! can make up for that: `restore` waits until the unknown windows have ended, and `adoption` lets
+//! their holders go on meanwhile. `lineage` and `evidence` notice a loss that nobody declared.
 //!
 //! The table is pure. Time arrives as a field of each [`Command`], and the table keeps no "latest
 //! time seen", which one wrong clock could push out of everybody's reach. A refused command
-//! changes nothing.
+//! changes nothing, but for what its evidence shows.
 //!
 //! One log must give one table on every release. So the table knows its [`Format`], and a changed
 //! rule applies only from its format on. A state that the rules cannot reach is asserted against,
 //! which stops the node before it grants; `integrity` keeps such states from being read in.
 
+mod adoption;
+mod backups;
 mod command;
+mod evidence;
 mod history;
 mod integrity;
 mod leases;
+mod limits;
+mod lineage;
+mod overlap;
 mod pool;
 mod query;
+mod remains;
+mod restore;
 #[cfg(test)]
 mod tests;
 
@@ -35,27 +50,40 @@ use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
-use flakelease_common::{Epoch, Layout, WallTime, WorkerSet, format_duration};
+use flakelease_common::{Epoch, Layout, Lease, WallTime, WorkerSet, format_duration};
 
-pub(crate) use command::check_name;
-pub use command::{Command, Limits, Op, Outcome, Reply, Start, TokenHash};
-use leases::Acquisition;
-use pool::{Pool, Remains};
-
+use self::adoption::Adoption;
+use self::backups::Backups;
+pub use self::backups::Receipt;
+pub(crate) use self::backups::Unsaved;
+pub(crate) use self::command::check_name;
+pub use self::command::{Command, Op, Outcome, Reply, Start, TokenHash};
+pub use self::evidence::{Evidence, Finding, FindingKind};
+use self::leases::{Acquisition, Tokens};
+use self::limits::FormerLimits;
+pub use self::limits::Limits;
+pub use self::lineage::Stamp;
+use self::lineage::{Lineage, Source};
+use self::pool::Pool;
+use self::remains::Remains;
+use self::restore::Wait;
+pub(crate) use self::restore::behind_backup;
 use crate::limits::{MAX_POOLS, MAX_WORKERS_IN_CLUSTER};
 use crate::refusal::{conflict, invalid};
 use crate::version::Format;
 
 /// What a table is made of, for the formats to store.
 pub(crate) mod parts {
+    pub(crate) use super::backups::Backups;
     pub(crate) use super::history::{History, Owner, PastWindow};
-    pub(crate) use super::pool::{Grant, Pool, Remains, State, Worker};
+    pub(crate) use super::limits::FormerLimits;
+    pub(crate) use super::lineage::{Lineage, Term};
+    pub(crate) use super::pool::{Grant, Pool, RetiredTokens, State, Worker};
+    pub(crate) use super::remains::Remains;
+    pub(crate) use super::restore::Wait;
 }
 
-/// The pool that a new cluster starts with.
-const DEFAULT_POOL: &str = "default";
-
-/// Every pool, lease and ceiling of one cluster.
+/// Every pool, lease and ceiling of one cluster. The fields after `deleted` stay empty at format 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
     /// The cluster's format. Only [`Op::Upgrade`] changes it.
@@ -64,12 +92,17 @@ pub struct Table {
     pub(crate) limits: Option<Limits>,
     /// The last epoch granted.
     pub(crate) epoch: Epoch,
-    /// No window starts before this: an earlier cluster may have granted anything up to it.
+    /// No acquisition is granted before this: a lost history may have granted anything up to it.
     pub(crate) not_before: WallTime,
-    /// Spans in which an earlier cluster may have made grants that this table never saw.
+    /// Spans in which a lost history may have made grants that this table never saw.
     pub(crate) gaps: Vec<Range<WallTime>>,
     pub(crate) pools: BTreeMap<String, Pool>,
     pub(crate) deleted: BTreeMap<String, Remains>,
+    pub(crate) lineage: Lineage,
+    pub(crate) wait: Option<Wait>,
+    pub(crate) former_limits: Option<FormerLimits>,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) backups: Backups,
 }
 
 impl Table {
@@ -77,54 +110,101 @@ impl Table {
     ///
     /// # Errors
     /// A refusal, which is as much a replicated result as a success is.
-    pub fn apply(&mut self, rules: impl Safeguards, command: &Command) -> Outcome {
-        let Command { now, op } = command;
+    pub fn apply(&mut self, rules: impl Safeguards, Command { now, op }: &Command) -> Outcome {
         op.check()?;
+        if self.format == Format::V1 {
+            op.check_format_1()?;
+        }
+        let reply = self.carry_out(rules, *now, op)?;
+        if self.format > Format::V1 {
+            self.lineage.position += 1;
+        }
+        Ok(reply)
+    }
+
+    fn carry_out(&mut self, rules: impl Safeguards, now: WallTime, op: &Op) -> Outcome {
+        let evidence = op.evidence().filter(|_| self.format > Format::V1);
         match op {
-            Op::Init { limits, start } => self.init(rules, *now, *limits, start),
-            Op::Acquire { pool, token, holder, workers, ttl, agent_now } => {
-                let limits = self.limits()?;
+            Op::Acquire { pool, token, holder, workers, ttl, agent_now, .. } => {
+                evidence.map(|evidence| self.weigh(rules, now, pool, evidence)).transpose()?;
                 let ask = Acquisition {
                     token: *token,
                     holder,
                     workers: *workers,
                     ttl: *ttl,
-                    now: *now,
+                    now,
                     agent_now: *agent_now,
                     not_before: self.not_before,
-                    limits,
+                    limits: self.limits()?,
+                    format: self.format,
+                    epoch: Epoch::new(self.epoch.max(self.epoch_after_wait(rules)).get() + 1),
                 };
-                let found = self.pools.get_mut(pool).ok_or_else(|| unknown_pool(pool))?;
-                found.acquire(rules, &ask, &mut self.epoch).map(Reply::Lease)
+                let lease = self.pool_mut(pool)?.acquire(rules, &ask)?;
+                self.epoch = self.epoch.max(lease.epoch);
+                return Ok(Reply::Lease(lease));
             }
-            Op::Renew { pool, epoch, token, agent_now } => {
-                let skew = self.limits()?.check_skew(*now, *agent_now);
+            Op::Renew { pool, epoch, token, agent_now, next_token, .. } => {
+                let (tokens, agent_now) = (Tokens { token: *token, next: *next_token }, *agent_now);
+                let mut epoch = *epoch;
+                if let Some(evidence) = evidence {
+                    let source = self.weigh(rules, now, pool, evidence)?;
+                    let ask = Adoption { pool, epoch, tokens, evidence, source, now, agent_now };
+                    match self.open_lease_for(&ask) {
+                        Some(open) => epoch = open,
+                        None => return self.adopt(rules, &ask).map(Reply::Lease),
+                    }
+                }
+                return self.renew(rules, now, pool, epoch, tokens, agent_now).map(Reply::Lease);
+            }
+            Op::Release { pool, epoch, token, last_used, next_token } => {
+                let tokens = Tokens { token: *token, next: *next_token };
                 let pool = self.pool_of_lease(pool, *epoch)?;
-                pool.renew(rules, *epoch, *token, skew.map(|()| *agent_now)).map(Reply::Lease)
+                let epoch = pool.adopted(*epoch, *token).unwrap_or(*epoch);
+                pool.release(rules, epoch, tokens, *last_used)?;
+                return Ok(Reply::Closed(1));
             }
-            Op::Release { pool, epoch, token, last_used } => {
-                self.pool_of_lease(pool, *epoch)?.release(rules, *epoch, *token, *last_used)?;
-                Ok(Reply::Closed(1))
-            }
-            Op::Revoke { pool, epoch } => self.revoke(pool, *epoch),
-            Op::CreatePool { name, layout, range, reserve } => {
-                self.create_pool(*now, name, *layout, range.as_ref(), reserve)
-            }
-            Op::DeletePool { name } => self.delete_pool(name),
+            Op::Revoke { pool, epoch } => return self.revoke(pool, *epoch),
+            Op::DeletePool { name } => return self.delete_pool(name),
             Op::Reserve { pool, workers } => {
-                self.pool_mut(pool)?.reserve(*now, workers).map(Reply::Closed)
+                let closed = self.pool_mut(pool)?.reserve(now, workers)?;
+                self.note_unsaved(Unsaved::Reservations(pool.clone()));
+                return Ok(Reply::Closed(closed));
             }
             Op::Unreserve { pool, workers, not_before } => {
-                self.pool_mut(pool)?.unreserve(workers, *not_before).map(|()| Reply::Closed(0))
+                let format = self.format;
+                self.pool_mut(pool)?.unreserve(format, now, workers, *not_before)?;
+                self.note_unsaved(Unsaved::Reservations(pool.clone()));
             }
-            Op::Upgrade { to } => {
-                self.format = self.format.max(*to);
-                Ok(Reply::Closed(0))
+            Op::CreatePool { name, layout, range, reserve, independent } => {
+                self.create_pool(rules, now, name, *layout, range.as_ref(), reserve)?.independent =
+                    *independent;
+                self.note_unsaved(Unsaved::Pool(name.clone()));
+                if self.pools[name].reserved_count() > 0 {
+                    self.note_unsaved(Unsaved::Reservations(name.clone()));
+                }
             }
+            Op::SetIndependent { pool, independent } => {
+                self.pool_mut(pool)?.independent = *independent;
+                self.note_unsaved(Unsaved::Pool(pool.clone()));
+            }
+            Op::Init { limits, start, not_before, force } => {
+                self.init(rules, now, *limits, start, *force)?;
+                self.wait_until(*not_before);
+            }
+            Op::Upgrade { to, cluster, lineage } => self.upgrade(now, *to, *cluster, *lineage),
+            Op::BeginTerm { id } => self.lineage.begin_term(*id),
+            Op::SetLimits { limits, backed_up } => self.set_limits(now, *limits, *backed_up)?,
+            Op::NoteBackup { receipt } => self.note_backup(receipt),
         }
+        Ok(Reply::Closed(0))
     }
 
-    /// The limits fixed when the cluster was made.
+    /// The stamp for what the table has just granted or renewed; `None` at format 1.
+    pub fn stamp(&self, now: WallTime) -> Option<Stamp> {
+        self.lineage.stamp(now, self.largest_limits(now).ok()?)
+    }
+
+    /// The limits that bind new leases.
     ///
     /// # Errors
     /// Before [`Op::Init`].
@@ -175,73 +255,29 @@ impl Table {
         self.pool_mut(name)
     }
 
-    fn init(
-        &mut self,
-        rules: impl Safeguards,
-        now: WallTime,
-        limits: Limits,
-        start: &Start,
-    ) -> Outcome {
-        if self.limits.is_some() {
-            return Err(conflict("these nodes already form a cluster: see `flakelease status`"));
-        }
-        let mut table = match start {
-            Start::Backup { table, .. } => Self::clone(table),
-            Start::FirstBoot | Start::NoBackup => Self::default(),
-        };
-        if table.format > self.format {
-            return Err(conflict(format!(
-                "the backup has {}, and not every new node can read that: start them all with \
-                 the release that wrote it, or a later one",
-                table.format
-            )));
-        }
-        table.format = self.format;
-        let old = table.limits.replace(limits).unwrap_or(limits);
-        if !matches!(start, Start::Backup { .. }) {
-            table.create_pool(now, DEFAULT_POOL, Layout::default(), None, &WorkerSet::default())?;
-        }
-        match start {
-            Start::FirstBoot => {}
-            Start::NoBackup => {
-                table.take_over_from_lost_cluster(rules, now, limits, WallTime::default())
-            }
-            Start::Backup { taken_at, .. } => {
-                table.take_over_from_lost_cluster(
-                    rules,
-                    now,
-                    limits.widest(old),
-                    *taken_at - old.max_skew,
-                );
-            }
-        }
-        *self = table;
-        Ok(Reply::Closed(0))
+    /// The open lease that a renewal is about. An epoch of another history names none here.
+    fn open_lease_for(&self, ask: &Adoption<'_>) -> Option<Epoch> {
+        let pool = self.pools.get(ask.pool)?;
+        let is_open = ask.source == Source::Own && pool.leases.contains_key(&ask.epoch);
+        pool.adopted(ask.epoch, ask.tokens.token).or(is_open.then_some(ask.epoch))
     }
 
-    /// Takes over from a cluster that is dead, and whose grants since `known_until` are lost.
-    ///
-    /// Its last grant reached at most `max_ttl` past an agent's clock, which was within `max_skew`
-    /// of its own, which was within `max_skew` of ours. It granted fewer than one epoch a
-    /// microsecond, so the time in microseconds is above them all.
-    fn take_over_from_lost_cluster(
+    fn renew(
         &mut self,
         rules: impl Safeguards,
         now: WallTime,
-        limits: Limits,
-        known_until: WallTime,
-    ) {
-        if rules.keeps(Safeguard::RestoreWaits) {
-            let end = now + limits.max_ttl + limits.max_skew + limits.max_skew;
-            self.not_before = self.not_before.max(end);
-        }
-        if rules.keeps(Safeguard::RestoreJumpsEpoch) {
-            self.epoch = self.epoch.max(Epoch::new(now.unix_ms().saturating_mul(1000)));
-        }
-        if rules.keeps(Safeguard::RestoreClosesLeases) {
-            self.pools.values_mut().for_each(|pool| pool.close_all(known_until));
-        }
-        self.gaps.push(known_until..self.not_before);
+        pool: &str,
+        epoch: Epoch,
+        tokens: Tokens,
+        agent_now: WallTime,
+    ) -> Result<Lease, ApiError> {
+        let limits = self.limits()?;
+        let agent_now = limits.check_skew(now, agent_now).map(|()| agent_now);
+        let lease = self.pool_of_lease(pool, epoch)?.renew(rules, epoch, tokens, agent_now)?;
+        // A lease from before the limit was lowered keeps its TTL.
+        let its_limits = Limits { max_ttl: lease.ttl(), ..limits };
+        self.remember_limits(now, its_limits, now + its_limits.wait());
+        Ok(lease)
     }
 
     fn revoke(&mut self, pool: &str, epoch: Epoch) -> Outcome {
@@ -262,12 +298,13 @@ impl Table {
 
     fn create_pool(
         &mut self,
+        rules: impl Safeguards,
         now: WallTime,
         name: &str,
         layout: Layout,
         range: Option<&WorkerSet>,
         reserve: &WorkerSet,
-    ) -> Outcome {
+    ) -> Result<&mut Pool, ApiError> {
         let limits = self.limits()?;
         if self.pools.contains_key(name) {
             return Err(conflict(format!("pool {name:?} already exists")));
@@ -287,7 +324,15 @@ impl Table {
         }
         let remains = self.deleted.get(name);
         let pool = Pool::new(name, layout, range, reserve, remains)?;
-        remains.map_or(Ok(()), |remains| remains.check_reserve(reserve, now))?;
+        if let Some(remains) = remains {
+            if remains.restored && rules.keeps(Safeguard::RestoreGuardsLayout) {
+                remains.tick_above(remains.layout.round_up(self.not_before), name, &layout)?;
+            }
+            if self.format > Format::V1 {
+                remains.check_reservations_carry(name, &layout)?;
+            }
+            remains.check_reserve(reserve, now)?;
+        }
         let others: usize = self.pools.values().map(|pool| pool.workers.len()).sum();
         if others + pool.workers.len() > MAX_WORKERS_IN_CLUSTER {
             return Err(conflict(format!(
@@ -296,14 +341,14 @@ impl Table {
             )));
         }
         self.deleted.remove(name);
-        self.pools.insert(name.to_owned(), pool);
-        Ok(Reply::Closed(0))
+        Ok(self.pools.entry(name.to_owned()).or_insert(pool))
     }
 
     fn delete_pool(&mut self, name: &str) -> Outcome {
         let pool = self.pool(name)?;
         let closed = pool.leases.len() as u64;
-        self.deleted.insert(name.to_owned(), pool.remains());
+        self.deleted.insert(name.to_owned(), Remains::of(pool));
+        self.forget_unsaved(name);
         self.pools.remove(name);
         Ok(Reply::Closed(closed))
     }

@@ -1,7 +1,7 @@
-//! A pool's workers: their ceilings, their reservations, and what outlives the pool.
-//! The rules of its leases are in `leases`.
+//! A pool's workers: their ceilings and their reservations. The rules of its leases are in `leases`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +10,10 @@ use flakelease_common::{Epoch, Layout, Tick, WallTime, WorkerId, WorkerSet};
 
 use super::TokenHash;
 use super::history::{History, Owner, PastWindow};
+use super::remains::Remains;
 use crate::limits::MAX_WORKERS_IN_POOL;
 use crate::refusal::{conflict, invalid};
+use crate::version::Format;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pool {
@@ -23,19 +25,42 @@ pub(crate) struct Pool {
     pub(crate) leases: BTreeMap<Epoch, Grant>,
     /// What an earlier pool of this name left, for the next one to inherit in turn.
     pub(crate) inherited: Option<Remains>,
+    /// Its IDs never meet another pool's, so no overlap is reported.
+    pub(crate) independent: bool,
+    /// A lost history may have used it until the end of the wait.
+    pub(crate) restored: bool,
     pub(crate) index: Index,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// The last three fields stay zero at format 1.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Worker {
     /// No window granted on this worker reaches past this tick.
     pub(crate) ceiling: Tick,
     pub(crate) state: State,
     pub(crate) history: History,
+    /// The start of the latest window known. Any window that starts below it has been superseded.
+    pub(crate) floor: Tick,
+    /// Another history granted a window up to here, so no release lowers the ceiling below it.
+    pub(crate) claimed: Tick,
+    /// The end of the last window of a lease, if only an `unreserve` put the ceiling above it.
+    pub(crate) leased_until: Option<Tick>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+impl Worker {
+    pub(super) fn leased_until(&self) -> Tick {
+        self.leased_until.unwrap_or(self.ceiling)
+    }
+
+    pub(super) fn keep_clear_until(&mut self, end: Tick) {
+        (self.ceiling, self.claimed) = (self.ceiling.max(end), self.claimed.max(end));
+        self.leased_until = self.leased_until.map(|until| until.max(end));
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum State {
+    #[default]
     Free,
     Held(Epoch),
     Reserved,
@@ -50,6 +75,36 @@ pub(crate) struct Grant {
     pub(crate) floor: Tick,
     pub(crate) ceiling: Tick,
     pub(crate) ttl: Duration,
+    /// `None` until a renewal has replaced the token.
+    pub(crate) retired: Option<RetiredTokens>,
+    /// The epoch that the lease had in a lost history, if it was adopted.
+    pub(crate) adopted_from: Option<Epoch>,
+}
+
+/// Earlier tokens of a lease, which are kept only to recognise late and repeated requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RetiredTokens {
+    /// The token that acquired it.
+    pub(crate) first: TokenHash,
+    /// The token before the present one.
+    pub(crate) last: TokenHash,
+}
+
+impl Grant {
+    pub(super) fn new(
+        token: TokenHash,
+        holder: &str,
+        workers: Box<[WorkerId]>,
+        window: Range<Tick>,
+        ttl: Duration,
+    ) -> Self {
+        let (holder, Range { start: floor, end: ceiling }) = (holder.into(), window);
+        Self { token, holder, workers, floor, ceiling, ttl, retired: None, adopted_from: None }
+    }
+
+    pub(super) fn first_token(&self) -> TokenHash {
+        self.retired.map_or(self.token, |retired| retired.first)
+    }
 }
 
 /// Derived from the rest, so that no operation on a lease scans the pool.
@@ -57,6 +112,7 @@ pub(crate) struct Grant {
 pub(crate) struct Index {
     pub(crate) free: BTreeSet<(Tick, WorkerId)>,
     pub(crate) held: BTreeSet<(Tick, WorkerId)>,
+    /// Open leases, by the token that acquired them.
     pub(crate) tokens: BTreeMap<TokenHash, Epoch>,
 }
 
@@ -67,44 +123,6 @@ impl Index {
             State::Held(_) => Some(&mut self.held),
             State::Reserved => None,
         }
-    }
-}
-
-/// What a deleted pool leaves, so that a new pool of its name cannot repeat its IDs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Remains {
-    pub(crate) layout: Layout,
-    /// The highest ceiling of any worker.
-    pub(crate) ceiling: Tick,
-    /// Generators outside the cluster may still be using these.
-    pub(crate) reserved: WorkerSet,
-}
-
-impl Remains {
-    /// Holders in the deleted pool may not have heard, and may mint on up to its ceiling.
-    pub(super) fn check_reserve(&self, set: &WorkerSet, now: WallTime) -> Result<(), ApiError> {
-        let end = self.layout.time_of(self.ceiling);
-        match set.iter().find(|id| !self.reserved.contains(*id)) {
-            Some(id) if end > now => Err(in_use(id, end, now, "try again")),
-            _ => Ok(()),
-        }
-    }
-
-    /// The lowest tick of `layout` whose IDs are all above those of the deleted pool.
-    fn ceiling_in(&self, name: &str, layout: &Layout) -> Result<Tick, ApiError> {
-        if self.ceiling == Tick::default() {
-            return Ok(self.ceiling);
-        }
-        let ceiling = layout.round_up(self.layout.time_of(self.ceiling));
-        let first_id = |layout: &Layout, tick: Tick| u128::from(tick.get()) << layout.time_shift();
-        if first_id(layout, ceiling) >= first_id(&self.layout, self.ceiling) {
-            return Ok(ceiling);
-        }
-        Err(conflict(format!(
-            "an earlier pool {name:?} granted IDs in the layout {}, and this layout could repeat \
-             them: keep that layout, or choose another name",
-            self.layout
-        )))
     }
 }
 
@@ -129,11 +147,14 @@ impl Pool {
             )));
         }
         let ceiling = inherited.map_or(Ok(Tick::default()), |old| old.ceiling_in(name, &layout))?;
+        let leased_until =
+            inherited.filter(|old| old.layout == layout).and_then(|old| old.leased_until);
         let worker = |id| {
             let reserved =
                 reserve.contains(id) || inherited.is_some_and(|old| old.reserved.contains(id));
             let state = if reserved { State::Reserved } else { State::Free };
-            (id, Worker { ceiling, state, history: History::starting_at(ceiling) })
+            let history = History::starting_at(ceiling);
+            (id, Worker { ceiling, state, history, leased_until, ..Worker::default() })
         };
         let mut pool = Self {
             name: name.to_owned(),
@@ -141,6 +162,8 @@ impl Pool {
             workers: range.iter().map(worker).collect(),
             leases: BTreeMap::new(),
             inherited: inherited.cloned(),
+            independent: false,
+            restored: inherited.is_some_and(|old| old.restored),
             index: Index::default(),
         };
         pool.find_workers(reserve)?;
@@ -156,16 +179,31 @@ impl Pool {
         self.index = Index {
             free: queue(|state| state == State::Free),
             held: queue(|state| matches!(state, State::Held(_))),
-            tokens: self.leases.iter().map(|(epoch, grant)| (grant.token, *epoch)).collect(),
+            tokens: self
+                .leases
+                .iter()
+                .map(|(epoch, grant)| (grant.first_token(), *epoch))
+                .collect(),
         };
     }
 
-    pub(super) fn remains(&self) -> Remains {
-        let ceiling = self.workers.values().map(|worker| worker.ceiling).max().unwrap_or_default();
-        let earlier = self.inherited.iter().flat_map(|old| old.reserved.iter());
-        let out_of_range = earlier.filter(|id| !self.workers.contains_key(id));
-        let reserved = self.in_state(|state| state == State::Reserved).chain(out_of_range);
-        Remains { layout: self.layout, ceiling, reserved: reserved.collect() }
+    pub(super) fn reserved_count(&self) -> usize {
+        self.workers.len() - self.index.held.len() - self.index.free.len()
+    }
+
+    /// Works out what format 1 did not keep.
+    pub(super) fn leave_format_1(&mut self) {
+        for worker in self.workers.values_mut() {
+            let last = worker.history.records.last();
+            match (worker.state, last) {
+                (State::Held(epoch), _) => worker.floor = self.leases[&epoch].floor,
+                (_, Some(last)) if last.owner != Owner::Reservation => worker.floor = last.floor,
+                (_, Some(last)) if last.ceiling == worker.ceiling => {
+                    (worker.floor, worker.leased_until) = (last.ceiling, Some(last.floor));
+                }
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn in_state(&self, wanted: fn(State) -> bool) -> impl Iterator<Item = WorkerId> {
@@ -195,12 +233,13 @@ impl Pool {
         set.iter().map(find).collect()
     }
 
-    /// A generator outside the cluster mints at the present, so every window must be behind it.
+    /// A generator outside the cluster mints at the present, so every lease's window must be
+    /// behind it.
     pub(super) fn reserve(&mut self, now: WallTime, set: &WorkerSet) -> Result<u64, ApiError> {
         let mut named = self.find_workers(set)?;
         named.retain(|(_, worker)| worker.state != State::Reserved);
-        if let Some((id, worker)) = named.iter().max_by_key(|(_, worker)| worker.ceiling) {
-            let end = self.layout.time_of(worker.ceiling);
+        if let Some((id, worker)) = named.iter().max_by_key(|(_, worker)| worker.leased_until()) {
+            let end = self.layout.time_of(worker.leased_until());
             if end > now {
                 let remedy = match worker.state {
                     State::Held(epoch) => format!("stop or revoke lease {epoch}, and try again"),
@@ -217,7 +256,14 @@ impl Pool {
         Ok((open - self.leases.len()) as u64)
     }
 
-    pub(super) fn unreserve(&mut self, set: &WorkerSet, last: WallTime) -> Result<(), ApiError> {
+    /// `last` replaces the time of an earlier `unreserve` that still lies ahead.
+    pub(super) fn unreserve(
+        &mut self,
+        format: Format,
+        now: WallTime,
+        set: &WorkerSet,
+        last: WallTime,
+    ) -> Result<(), ApiError> {
         let named = self.find_workers(set)?;
         // A lease may already have minted below `last` on such a worker, so success would be a lie.
         if let Some((id, _)) = named.iter().find(|(_, worker)| worker.state != State::Reserved) {
@@ -229,8 +275,16 @@ impl Pool {
             return Err(invalid(outside_time_field(&self.layout, last)));
         }
         let ceiling = self.layout.round_down(last).next();
+        let present = self.layout.round_down(now);
         for id in set.iter() {
             self.update(id, |worker| {
+                if format > Format::V1 {
+                    let leased_until = worker.leased_until();
+                    worker.ceiling = worker.ceiling.min(present).max(leased_until);
+                    worker.history.forget_from(worker.ceiling);
+                    worker.floor = worker.ceiling.max(ceiling);
+                    worker.leased_until = Some(leased_until);
+                }
                 let floor = worker.ceiling;
                 worker.history.push(PastWindow { owner: Owner::Reservation, floor, ceiling });
                 worker.ceiling = floor.max(ceiling);
@@ -241,7 +295,7 @@ impl Pool {
     }
 }
 
-fn in_use(id: WorkerId, end: WallTime, now: WallTime, remedy: &str) -> ApiError {
+pub(super) fn in_use(id: WorkerId, end: WallTime, now: WallTime, remedy: &str) -> ApiError {
     let message = format!("worker {id} may be minted on until {end}: {remedy} then");
     ApiError::new(ErrorCode::NotYet, message).retry_after(end.since(now))
 }

@@ -1,14 +1,16 @@
-//! Reports drawn from the table. `now` only sorts leases into live and lapsed.
+//! Reports drawn from the table. `now` only sorts workers into live, lapsed, free and blocked.
 
 use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
 
 use flakelease_common::protocol::ApiError;
+use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Epoch, Id, Parts, Tick, WallTime, WorkerId, WorkerSet};
 
 use super::Table;
 use super::history::Owner;
 use super::pool::{Pool, State};
-use crate::api::{Entitlement, LeasePage, PoolInfo, PoolUse, Whois};
+use crate::api::{ClusterLimits, Entitlement, LeasePage, PoolInfo, PoolUse, Whois};
 use crate::refusal::invalid;
 
 impl Table {
@@ -18,13 +20,32 @@ impl Table {
     }
 
     pub(crate) fn pool_use(&self, now: WallTime) -> Vec<PoolUse> {
-        self.pools.values().map(|pool| pool.usage(now)).collect()
+        self.pools.values().map(|pool| pool.usage(now, self.latest_agent_clock(now))).collect()
+    }
+
+    pub(crate) fn limits_info(&self, now: WallTime) -> Result<ClusterLimits, ApiError> {
+        let (limits, ms) = (self.limits()?, |span: Duration| span.as_millis() as u64);
+        let end = self.end_of_wait(Enforced, now, self.limits_of_its_windows(now)?);
+        Ok(ClusterLimits {
+            max_ttl_ms: ms(limits.max_ttl),
+            max_skew_ms: ms(limits.max_skew),
+            restore_wait_ms: ms(end.since(now)),
+            pools: self.pool_use(now),
+        })
+    }
+
+    /// No agent whose clock is later than this gets a lease.
+    fn latest_agent_clock(&self, now: WallTime) -> WallTime {
+        now + self.limits.map(|limits| limits.max_skew).unwrap_or_default()
     }
 
     pub(crate) fn pool_info(&self, name: &str, now: WallTime) -> Result<PoolInfo, ApiError> {
         let pool = self.pool(name)?;
+        let latest = self.latest_agent_clock(now);
         Ok(PoolInfo {
-            usage: pool.usage(now),
+            usage: pool.usage(now, latest),
+            blocked_workers: pool.blocked(latest).map(|(_, id)| *id).collect(),
+            overlaps: self.overlaps(pool, now),
             range: pool.workers.keys().copied().collect(),
             leased_workers: pool.in_state(|state| matches!(state, State::Held(_))).collect(),
             lapsed_workers: pool.lapsed(now).collect::<WorkerSet>(),
@@ -114,9 +135,15 @@ impl Pool {
         self.index.held.iter().take_while(move |(end, _)| *end <= present).map(|(_, id)| *id)
     }
 
-    fn usage(&self, now: WallTime) -> PoolUse {
-        let (size, leased, free) =
-            (self.workers.len(), self.index.held.len(), self.index.free.len());
+    /// The workers that nobody holds, and whose ceilings no agent's clock has reached.
+    fn blocked(&self, latest: WallTime) -> impl DoubleEndedIterator<Item = &(Tick, WorkerId)> {
+        self.index.free.range((self.layout.round_down(latest).next(), WorkerId::default())..)
+    }
+
+    fn usage(&self, now: WallTime, latest: WallTime) -> PoolUse {
+        let (size, leased) = (self.workers.len(), self.index.held.len());
+        let blocked = self.blocked(latest).count();
+        let last_blocked = self.blocked(latest).next_back();
         PoolUse {
             name: self.name.clone(),
             layout: self.layout,
@@ -124,8 +151,11 @@ impl Pool {
             size: size as u32,
             leased: leased as u32,
             lapsed: self.lapsed(now).count() as u32,
-            reserved: (size - leased - free) as u32,
-            free: free as u32,
+            reserved: self.reserved_count() as u32,
+            free: (self.index.free.len() - blocked) as u32,
+            blocked: blocked as u32,
+            blocked_until: last_blocked.map(|(ceiling, _)| self.layout.time_of(*ceiling)),
+            independent: self.independent,
             leases: self.leases.len() as u32,
         }
     }

@@ -86,14 +86,14 @@ macro_rules! enums {
 }
 
 structs! {
-    Table { limits, epoch, not_before, gaps, pools, deleted; format } checked by Table::checked;
+    Table { limits, epoch, not_before, gaps, pools, deleted; format, lineage, wait, former_limits, findings, backups } checked by Table::checked;
     Limits { max_ttl, max_skew };
-    Pool { name, layout, workers, leases, inherited } derived { index };
-    Worker { ceiling, state, history };
+    Pool { name, layout, workers, leases, inherited; independent, restored } derived { index };
+    Worker { ceiling, state, history; floor, claimed, leased_until };
     History { records, known_from };
     PastWindow { owner, floor, ceiling };
-    Grant { token, holder, workers, floor, ceiling, ttl };
-    Remains { layout, ceiling, reserved };
+    Grant { token, holder, workers, floor, ceiling, ttl; retired, adopted_from };
+    Remains { layout, ceiling, reserved; leased_until, restored };
     Command { now, op };
 
     Identity { node, name, cluster, retired };
@@ -118,12 +118,12 @@ enums! {
     State { Free, Held(epoch), Reserved }
     Owner { Lease { epoch, holder }, Reservation }
     Op {
-        Init { limits, start },
-        Acquire { pool, token, holder, workers, ttl, agent_now },
-        Renew { pool, epoch, token, agent_now },
-        Release { pool, epoch, token, last_used },
+        Init { limits, start; not_before, force },
+        Acquire { pool, token, holder, workers, ttl, agent_now; evidence },
+        Renew { pool, epoch, token, agent_now; next_token, evidence },
+        Release { pool, epoch, token, last_used; next_token },
         Revoke { pool, epoch },
-        CreatePool { name, layout, range, reserve },
+        CreatePool { name, layout, range, reserve; independent },
         DeletePool { name },
         Reserve { pool, workers },
         Unreserve { pool, workers, not_before },
@@ -152,7 +152,7 @@ enums! {
         Installed(vote),
         Report(report),
         NotLeader,
-        Outcomes { outcomes },
+        Outcomes { outcomes; stamp },
         ReadIndex { index, now },
         Changed(changed),
     }

@@ -3,16 +3,25 @@
 //! Add a field only at the end of its list, and a variant only under a new number.
 
 use flakelease_common::Lease;
+use flakelease_common::evidence::Claim;
 
 use super::field::{Field, FrameReader, FrameWriter, stored_as};
 use crate::digest::Checkpoint;
-use crate::message::{Change, Details, PeerAnswer, PeerMessage, Report, Request, Response};
+use crate::message::{
+    Callers, Change, Details, PeerAnswer, PeerMessage, Report, Request, Response,
+};
 use crate::records::{
     Applied, Backup, Entry, Head, Identity, Link, LogId, Mark, Member, Membership, Payload,
     Position, Vote,
 };
-use crate::table::parts::{Grant, History, Owner, PastWindow, Pool, Remains, State, Worker};
-use crate::table::{Command, Limits, Op, Reply, Start, Table, TokenHash};
+use crate::table::parts::{
+    Backups, FormerLimits, Grant, History, Lineage, Owner, PastWindow, Pool, Remains,
+    RetiredTokens, State, Term, Wait, Worker,
+};
+use crate::table::{
+    Command, Evidence, Finding, FindingKind, Limits, Op, Receipt, Reply, Stamp, Start, Table,
+    TokenHash, Unsaved,
+};
 use crate::version::Format;
 
 /// `Name { fields } derived { fields } checked by function`, the last two optional.
@@ -69,14 +78,27 @@ macro_rules! enums {
 }
 
 structs! {
-    Table { format, limits, epoch, not_before, gaps, pools, deleted } checked by Table::checked;
+    Table { format, limits, epoch, not_before, gaps, pools, deleted,
+        lineage, wait, former_limits, findings, backups } checked by Table::checked;
     Limits { max_ttl, max_skew };
-    Pool { name, layout, workers, leases, inherited } derived { index };
-    Worker { ceiling, state, history };
+    Pool { name, layout, workers, leases, inherited, independent, restored } derived { index };
+    Worker { ceiling, state, history, floor, claimed, leased_until };
     History { records, known_from };
     PastWindow { owner, floor, ceiling };
-    Grant { token, holder, workers, floor, ceiling, ttl };
-    Remains { layout, ceiling, reserved };
+    Grant { token, holder, workers, floor, ceiling, ttl, retired, adopted_from };
+    RetiredTokens { first, last };
+    Remains { layout, ceiling, reserved, leased_until, restored };
+    Lineage { id, cluster, began, position, terms, known_from, lost_terms, unproven_first_boot };
+    Term { id, first };
+    Wait { start, limits, last_epoch };
+    FormerLimits { limits, until };
+    Finding { kind, at, cluster };
+    Backups { furthest, unsaved };
+
+    Stamp { cluster, lineage, term, position, at, limits };
+    Evidence { stamp, epoch, window };
+    Claim { workers, not_before, not_after, ttl_ms, layout, holder };
+    Receipt { cluster, position, furthest };
     Command { now, op };
 
     Identity { node, name, cluster, retired };
@@ -95,7 +117,8 @@ structs! {
     Position { last, membership_at, membership };
     PeerAnswer { wall, response };
     Report { id, cluster, member, version, leads, applied, details };
-    Details { highest_format, checkpoints };
+    Details { highest_format, checkpoints, callers };
+    Callers { leader, agent };
     Checkpoint { index, digest };
 }
 
@@ -103,17 +126,23 @@ enums! {
     Format { 0 => V1, 1 => V2 }
     State { 0 => Free, 1 => Held(epoch), 2 => Reserved }
     Owner { 0 => Lease { epoch, holder }, 1 => Reservation }
+    FindingKind { 0 => RolledBack, 1 => FalseFirstBoot, 2 => LongerWait, 3 => SecondCluster }
+    Unsaved { 0 => Limits, 1 => Pool(name), 2 => Reservations(name) }
     Op {
-        0 => Init { limits, start },
-        1 => Acquire { pool, token, holder, workers, ttl, agent_now },
-        2 => Renew { pool, epoch, token, agent_now },
-        3 => Release { pool, epoch, token, last_used },
+        0 => Init { limits, start, not_before, force },
+        1 => Acquire { pool, token, holder, workers, ttl, agent_now, evidence },
+        2 => Renew { pool, epoch, token, agent_now, next_token, evidence },
+        3 => Release { pool, epoch, token, last_used, next_token },
         4 => Revoke { pool, epoch },
-        5 => CreatePool { name, layout, range, reserve },
+        5 => CreatePool { name, layout, range, reserve, independent },
         6 => DeletePool { name },
         7 => Reserve { pool, workers },
         8 => Unreserve { pool, workers, not_before },
-        9 => Upgrade { to },
+        9 => Upgrade { to, cluster, lineage },
+        10 => BeginTerm { id },
+        11 => SetLimits { limits, backed_up },
+        12 => SetIndependent { pool, independent },
+        13 => NoteBackup { receipt },
     }
     Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at } }
     Reply { 0 => Lease(lease), 1 => Closed(count) }
@@ -145,7 +174,7 @@ enums! {
         4 => Installed(vote),
         5 => Report(report),
         6 => NotLeader,
-        7 => Outcomes { outcomes },
+        7 => Outcomes { outcomes, stamp },
         8 => ReadIndex { index, now },
         9 => Changed(changed),
     }

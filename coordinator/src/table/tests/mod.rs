@@ -7,6 +7,7 @@ use std::sync::Arc;
 use flakelease_common::protocol::{Acquire, Release, Renew};
 use flakelease_common::{Id, Lease, Token, WorkerId};
 
+use super::restore::DEFAULT_POOL;
 use super::*;
 use crate::api::Entitlement;
 
@@ -48,7 +49,7 @@ impl Rig {
 
     fn with(rules: Without, layout: Layout, workers: &str) -> Self {
         let mut rig = Self { table: Table::default(), rules, now: 0 };
-        rig.run(Op::Init { limits: LIMITS, start: Start::FirstBoot }).unwrap();
+        rig.run(Op::init(LIMITS, Start::FirstBoot)).unwrap();
         rig.run(Op::DeletePool { name: DEFAULT_POOL.into() }).unwrap();
         rig.create(layout, workers).unwrap();
         rig
@@ -67,7 +68,7 @@ impl Rig {
 
     fn create(&mut self, layout: Layout, workers: &str) -> Outcome {
         let (range, reserve) = (Some(set(workers)), WorkerSet::default());
-        self.run(Op::CreatePool { name: POOL.into(), layout, range, reserve })
+        self.run(Op::create_pool(POOL.into(), layout, range, reserve))
     }
 
     /// Asks for a lease of one second.
@@ -104,7 +105,7 @@ impl Rig {
 
     fn restore(&mut self, start: Start) {
         self.table = Table::default();
-        self.run(Op::Init { limits: LIMITS, start }).unwrap();
+        self.run(Op::init(LIMITS, start)).unwrap();
     }
 
     fn whois(&self, worker: u32, ms: u64) -> (Entitlement, Option<Epoch>) {

@@ -127,7 +127,7 @@ fn revoking_in_the_wrong_pool_does_not_pass_for_success() {
     let mut rig = Rig::new("0");
     let lease = rig.acquire(1, 1, 0).unwrap();
     let (layout, reserve) = (Layout::JS53, WorkerSet::default());
-    rig.run(Op::CreatePool { name: "q".into(), layout, range: None, reserve }).unwrap();
+    rig.run(Op::create_pool("q".into(), layout, None, reserve)).unwrap();
     let wrong = rig.run(Op::Revoke { pool: "q".into(), epoch: lease.epoch });
     assert_eq!(code(wrong), ErrorCode::NotFound);
     assert_eq!(rig.revoke(&lease), Ok(Reply::Closed(1)));
@@ -140,7 +140,7 @@ fn making_a_pool_again_is_no_way_to_reserve_a_worker_that_is_still_minting() {
     rig.acquire(1, 1, 0).unwrap();
     delete(&mut rig);
     let (name, layout) = (POOL.into(), Layout::TWITTER);
-    let create = Op::CreatePool { name, layout, range: None, reserve: set("0") };
+    let create = Op::create_pool(name, layout, None, set("0"));
     assert_eq!(code(rig.run(create.clone())), ErrorCode::NotYet);
     rig.now = 1000;
     rig.run(create).unwrap();

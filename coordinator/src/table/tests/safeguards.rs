@@ -149,7 +149,7 @@ fn a_restore_waits_by_the_larger_of_the_old_and_the_new_limits() {
     let start = Rig::new("0").backup();
     let limits = Limits { max_ttl: Duration::from_secs(1), max_skew: Duration::from_secs(2) };
     let mut table = Table::default();
-    table.apply(Without(None), &Command { now: at(0), op: Op::Init { limits, start } }).unwrap();
+    table.apply(Without(None), &Command { now: at(0), op: Op::init(limits, start) }).unwrap();
     assert_eq!(table.not_before(), at(10_000 + 2 * 2000));
 }
 

@@ -1,0 +1,140 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use flakelease_common::{WallTime, format_duration, parse_duration};
+use flakelease_coordinator::api::Status;
+use flakelease_coordinator::{InitOptions, Origin, copy_backup_with_limits, verify_backup};
+
+use crate::commands::status;
+use crate::flags::{Global, bad_usage};
+use crate::output;
+use crate::settings::is_typed;
+
+/// Make one cluster of the nodes in --endpoints, with the pool `default`
+///
+/// Without --first-boot it assumes that there was an earlier cluster, which must be dead. It then
+/// grants no new lease for max-ttl + 3 * max-skew, while that cluster's agents may still be
+/// minting. With no backup, give limits no smaller than that cluster's.
+///
+/// It is refused if the nodes have a cluster, or if what they have seen speaks against it.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  flakelease cluster init --first-boot --endpoints n1:7400,n2:7400,n3:7400
+  flakelease cluster init --restore flakelease.backup --endpoints n1:7400,n2:7400,n3:7400")]
+pub(crate) struct Init {
+    /// Declare that no cluster has ever granted leases for these IDs, and skip the wait
+    #[arg(long)]
+    first_boot: bool,
+
+    /// Start from the pools and the history in this backup
+    #[arg(long, value_name = "FILE")]
+    restore: Option<PathBuf>,
+
+    /// The longest TTL of a lease; unless given, the backup's or 60s
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    max_ttl: Option<Duration>,
+
+    /// How far an agent's clock may be from the cluster's; unless given, the backup's or 5s
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    max_skew: Option<Duration>,
+
+    /// Grant no new lease before this time either, as after a clock incident
+    #[arg(long, value_name = "TIME")]
+    not_before: Option<WallTime>,
+
+    /// Go ahead against the evidence: a live cluster, running agents, or clocks that seem wrong
+    #[arg(long)]
+    force: bool,
+
+    /// How long to wait for nodes that are not up yet
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "10s")]
+    wait: Duration,
+}
+
+impl Init {
+    pub(super) async fn run(self, global: &Global) -> Result<()> {
+        let mut options = InitOptions::new(self.origin()?);
+        (options.max_ttl, options.max_skew) = (self.max_ttl, self.max_skew);
+        (options.wait, options.not_before, options.force) =
+            (self.wait, self.not_before, self.force);
+        if self.force && !is_typed("--force") {
+            output::warn("FLAKELEASE_FORCE is set, so no evidence against this is heeded.");
+        }
+        let admin = global.admin()?;
+        if let Some(backup) = &self.restore {
+            self.save_raised_limits(backup)?;
+        }
+        let status = admin.init(&options).await?;
+        if options.origin == Origin::Unknown {
+            output::warn(assumed_limits(&status));
+        }
+        global.format.report(&status, status::describe)
+    }
+
+    /// A variable can be left over from a first boot long ago, so its use is never silent.
+    fn origin(&self) -> Result<Origin> {
+        // Not clap's `conflicts_with`, which would count FLAKELEASE_FIRST_BOOT=false as given.
+        let from_variable = self.first_boot && !is_typed("--first-boot");
+        Ok(match &self.restore {
+            Some(_) if self.first_boot && !from_variable => {
+                return Err(bad_usage("--restore means that this is no --first-boot: give one"));
+            }
+            Some(backup) => {
+                if from_variable {
+                    output::warn(
+                        "FLAKELEASE_FIRST_BOOT is set, and is ignored for --restore. Unset it.",
+                    );
+                }
+                Origin::Backup(backup.clone())
+            }
+            None if self.first_boot => {
+                if from_variable {
+                    output::warn(
+                        "FLAKELEASE_FIRST_BOOT is set, so this is taken for a first boot, with no \
+                         wait. Unset it: after a loss of the disks, it would repeat IDs.",
+                    );
+                }
+                Origin::FirstBoot
+            }
+            None => Origin::Unknown,
+        })
+    }
+
+    /// If this restore raises a limit, writes a backup that has it before it takes effect.
+    fn save_raised_limits(&self, backup: &Path) -> Result<()> {
+        if self.max_ttl.or(self.max_skew).is_none() {
+            return Ok(());
+        }
+        let info = verify_backup(backup)?;
+        let [old_ttl, old_skew] = [info.max_ttl_ms, info.max_skew_ms].map(Duration::from_millis);
+        let (ttl, skew) = (self.max_ttl.unwrap_or(old_ttl), self.max_skew.unwrap_or(old_skew));
+        if ttl <= old_ttl && skew <= old_skew {
+            return Ok(());
+        }
+        let copy = backup.with_added_extension("raised");
+        // The backup may be on a read-only volume, and a restore must not fail for that.
+        let step = match copy_backup_with_limits(backup, &copy, ttl, skew) {
+            Ok(_) => format!("{} is a copy with the new limits. Keep that one", copy.display()),
+            Err(error) => {
+                format!("No copy with the new limits was made ({error}). Take a backup now")
+            }
+        };
+        output::warn(format_args!(
+            "this raises a limit, so another restore from {} would wait too little. {step}, and \
+             discard older backups.",
+            backup.display()
+        ));
+        Ok(())
+    }
+}
+
+fn assumed_limits(status: &Status) -> String {
+    let [ttl, skew] = [status.max_ttl_ms, status.max_skew_ms]
+        .map(|ms| output::or_dash(ms.map(Duration::from_millis).map(format_duration)));
+    format!(
+        "with no backup, the wait assumes that the earlier cluster had at most --max-ttl {ttl} and \
+         --max-skew {skew}. If its limits were larger, only its running agents can lengthen the \
+         wait, and those of release 0.1.0 cannot."
+    )
+}
