@@ -43,9 +43,13 @@ pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
 }
 
-pub(super) fn create_dir_durably(dir: &Path) -> io::Result<()> {
-    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
-    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
-    fs::create_dir_all(dir)?;
-    missing.into_iter().try_for_each(sync_parent)
+/// Syncs each folder on the way to `dir`. This start may have made it, or one that was killed.
+pub(super) fn sync_ancestors(dir: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+    // No start has changed a folder that is closed to it, or one on a read-only file system.
+    let is_not_ours = |kind| matches!(kind, PermissionDenied | InvalidInput | ReadOnlyFilesystem);
+    dir.canonicalize()?.ancestors().skip(1).try_for_each(|ancestor| {
+        let synced = File::open(ancestor).and_then(|folder| folder.sync_all());
+        synced.or_else(|error| if is_not_ours(error.kind()) { Ok(()) } else { Err(error) })
+    })
 }

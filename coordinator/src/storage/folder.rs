@@ -3,12 +3,12 @@
 //! The folder's format is that of its identity file. It is raised before any record of a later
 //! format is written, so that an older release refuses the folder at once, and by name.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::files::{self, IDENTITY, create_dir_durably, damaged, replace};
+use super::files::{self, IDENTITY, damaged, replace};
 use super::marker;
 use crate::error::{Failure, NodeError};
 use crate::format::{self, Record};
@@ -36,7 +36,7 @@ impl Folder {
         host: Arc<dyn Host>,
     ) -> Result<Self, NodeError> {
         let failed = |error| NodeError::storage(dir, &error);
-        create_dir_durably(dir).map_err(failed)?;
+        fs::create_dir_all(dir).map_err(failed)?;
         let lock = File::create(dir.join("lock")).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => NodeError::InUse(dir.to_owned()),
@@ -146,6 +146,7 @@ fn new_identity(dir: &Path, host: &dyn Host) -> io::Result<Identity> {
     if dir.join(files::LOG).exists() || dir.join(files::SNAPSHOT).exists() {
         return Err(damaged("it holds a log or a snapshot, but no identity file"));
     }
+    files::sync_ancestors(dir)?;
     marker::create(dir, host)?;
     let node: u64 = rand::random();
     let name = format!("node-{:06x}", node >> 40);

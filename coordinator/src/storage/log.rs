@@ -66,7 +66,7 @@ impl LogStore {
         sync_seconds: Histogram,
     ) -> io::Result<Self> {
         let (marker, mark) = Marker::open(folder.dir())?;
-        let (db, contents) = Db::open(folder.dir())?;
+        let (db, contents) = Db::open(folder.dir(), folder.host.clone())?;
         let log = recover(contents, mark)?;
         if log.head.purged > snapshot {
             return Err(damaged("the snapshot that stands for the start of the log is missing"));

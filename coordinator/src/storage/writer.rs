@@ -92,7 +92,7 @@ impl Writer {
 
     /// Makes all that has been written durable, and then says so in the marker.
     pub(super) fn sync(&mut self, marker_too: bool) -> io::Result<()> {
-        self.db.sync(&*self.folder.host)?;
+        self.db.sync()?;
         self.marker.write(self.folder.format(), Mark { vote: self.head.vote, last: self.last })?;
         if marker_too { self.marker.sync(&*self.folder.host) } else { Ok(()) }
     }
