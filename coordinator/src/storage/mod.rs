@@ -8,6 +8,8 @@
 //! | `snapshot` | the lease table at one point of the log     | replaced whole             |
 //! | `lock`     | nothing; locked while a node runs           |                            |
 //!
+//! An entry whose name ends in `.partial` is scratch space, which a crash may leave behind.
+//!
 //! Nothing is acknowledged before it is on stable storage, and a folder that has lost anything
 //! acknowledged is refused. Such a refusal is an [`io::ErrorKind::InvalidData`].
 
@@ -16,6 +18,10 @@ pub(crate) mod files;
 pub(crate) mod folder;
 pub(crate) mod log;
 mod marker;
+// Its recorder is preloaded into a 64-bit glibc.
+#[cfg(all(test, target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+#[cfg(not(target_feature = "crt-static"))]
+mod power_cut;
 pub(crate) mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
