@@ -1,6 +1,11 @@
+mod adoption;
+mod evidence;
+mod limits;
 mod pools;
 mod properties;
+mod reports;
 mod safeguards;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -40,6 +45,9 @@ struct Rig {
     table: Table,
     rules: Without,
     now: u64,
+    format: Format,
+    /// How many IDs of clusters, lineages and terms have been drawn.
+    drawn: u64,
 }
 
 impl Rig {
@@ -48,7 +56,12 @@ impl Rig {
     }
 
     fn with(rules: Without, layout: Layout, workers: &str) -> Self {
-        let mut rig = Self { table: Table::default(), rules, now: 0 };
+        Self::at_format(Format::LATEST, rules, layout, workers)
+    }
+
+    fn at_format(format: Format, rules: Without, layout: Layout, workers: &str) -> Self {
+        let mut rig = Self { table: Table::default(), rules, now: 0, format, drawn: 0 };
+        rig.wipe();
         rig.run(Op::init(LIMITS, Start::FirstBoot)).unwrap();
         rig.run(Op::DeletePool { name: DEFAULT_POOL.into() }).unwrap();
         rig.create(layout, workers).unwrap();
@@ -104,8 +117,55 @@ impl Rig {
     }
 
     fn restore(&mut self, start: Start) {
-        self.table = Table::default();
+        self.wipe();
         self.run(Op::init(LIMITS, start)).unwrap();
+    }
+
+    /// Founds another cluster, whose table is yet to start.
+    fn wipe(&mut self) {
+        self.table = Table::default();
+        if self.format > Format::V1 {
+            self.drawn += 1;
+            self.run(Op::Upgrade { to: self.format, cluster: self.drawn, lineage: self.drawn })
+                .unwrap();
+            self.elect();
+        }
+    }
+
+    fn elect(&mut self) {
+        self.drawn += 1;
+        self.run(Op::BeginTerm { id: self.drawn }).unwrap();
+    }
+
+    /// Puts the data folders back from a copy.
+    fn roll_back(&mut self, copy: &Table) {
+        self.table = copy.clone();
+        self.elect();
+    }
+
+    /// A lease of the longest TTL, and the evidence that its holder has.
+    fn hold(&mut self, token: u128, agent_now: u64) -> (Lease, Evidence) {
+        let mut body = Acquire::new(Token::from_bits(token), at(agent_now));
+        let max_ttl = self.table.limits().unwrap().max_ttl;
+        (body.holder, body.ttl_ms) = (Some(token.to_string()), Some(max_ttl.as_millis() as u64));
+        let lease = self.lease(Op::acquire(POOL.into(), body)).unwrap();
+        self.stamped(lease)
+    }
+
+    fn stamped(&self, lease: Lease) -> (Lease, Evidence) {
+        let (stamp, window) = (self.table.stamp(at(self.now)).unwrap(), Some((&lease).into()));
+        let evidence = Evidence { stamp, epoch: lease.epoch, window };
+        (lease, evidence)
+    }
+
+    /// Renews at the cluster's time, with evidence.
+    fn show(&mut self, (lease, evidence): &(Lease, Evidence)) -> Result<Lease, ApiError> {
+        let op = Op::renew(POOL.into(), lease.epoch, Renew::new(token(lease), at(self.now)));
+        self.lease(op.with_evidence(Some(evidence.clone())))
+    }
+
+    fn findings(&self) -> Vec<FindingKind> {
+        self.table.findings().iter().map(|finding| finding.kind).collect()
     }
 
     fn whois(&self, worker: u32, ms: u64) -> (Entitlement, Option<Epoch>) {
@@ -114,6 +174,18 @@ impl Rig {
         let whois = self.table.whois(POOL, id).unwrap();
         (whois.entitlement, whois.epoch)
     }
+}
+
+/// A scenario returns whether the table held. It must hold as shipped.
+fn holds(workers: &str, scenario: fn(Rig) -> bool) {
+    assert!(scenario(Rig::new(workers)), "the shipped table fails");
+}
+
+/// It must also fail with its one safeguard removed, which shows that it tests what it claims to.
+fn needs(rule: Safeguard, workers: &str, scenario: fn(Rig) -> bool) {
+    holds(workers, scenario);
+    let sabotaged = Rig::with(Without(Some(rule)), Layout::TWITTER, workers);
+    assert!(!scenario(sabotaged), "the scenario does not need {rule:?}");
 }
 
 fn token(lease: &Lease) -> Token {

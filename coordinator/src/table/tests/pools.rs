@@ -145,3 +145,57 @@ fn making_a_pool_again_is_no_way_to_reserve_a_worker_that_is_still_minting() {
     rig.now = 1000;
     rig.run(create).unwrap();
 }
+
+#[test]
+fn a_restored_pool_is_taken_as_used_by_the_layout_guard() {
+    needs(Safeguard::RestoreGuardsLayout, "0", |mut rig| {
+        rig.restore(rig.backup());
+        delete(&mut rig);
+        rig.create(Layout::TWITTER, "0").unwrap();
+        delete(&mut rig);
+        rig.create(Layout::JS53, "0").is_err()
+    });
+}
+
+#[test]
+fn with_no_backup_the_pools_can_be_made_again_in_any_layout() {
+    let mut rig = Rig::new("0");
+    rig.restore(Start::NoBackup);
+    rig.run(Op::DeletePool { name: DEFAULT_POOL.into() }).unwrap();
+    rig.run(Op::create_pool(DEFAULT_POOL.into(), Layout::JS53, None, set("0-2"))).unwrap();
+}
+
+#[test]
+fn from_format_2_on_reservations_bind_the_layout_of_a_pool_made_again() {
+    for (format, refused) in [(Format::V1, false), (Format::V2, true)] {
+        let mut rig = Rig::at_format(format, Without(None), Layout::TWITTER, "0-1");
+        reserve(&mut rig, "1").unwrap();
+        delete(&mut rig);
+        assert_eq!(rig.create(Layout::DISCORD, "0-1").is_err(), refused, "{format}");
+    }
+}
+
+#[test]
+fn a_worker_that_a_wrong_unreserve_has_blocked_can_be_taken_back() {
+    const DECADES: u64 = 1 << 40;
+    for format in [Format::V1, Format::V2] {
+        let mut rig = Rig::at_format(format, Without(None), Layout::TWITTER, "0-1");
+        reserve(&mut rig, "0").unwrap();
+        unreserve(&mut rig, "0", DECADES).unwrap();
+        rig.run(Op::Upgrade { to: Format::V2, cluster: 1, lineage: 1 }).unwrap();
+        rig.acquire(1, 1, 0).unwrap();
+        delete(&mut rig);
+        rig.create(Layout::TWITTER, "0-1").unwrap();
+        let usage = &rig.table.pool_use(at(0))[0];
+        assert_eq!((usage.free, usage.blocked, usage.blocked_until), (0, 2, Some(at(DECADES + 1))));
+        let refusal = rig.acquire(2, 1, 0).unwrap_err().message;
+        assert!(refusal.contains("2 blocked") && refusal.contains(&at(DECADES + 1).to_string()));
+
+        assert_eq!(code(reserve(&mut rig, "0-1")), ErrorCode::NotYet, "the lease's window counts");
+        rig.now = 1000;
+        reserve(&mut rig, "0-1").unwrap();
+        unreserve(&mut rig, "0-1", 0).unwrap();
+        assert_eq!(code(rig.acquire(2, 1, 999)), ErrorCode::PoolExhausted);
+        rig.acquire(2, 2, 1000).unwrap();
+    }
+}

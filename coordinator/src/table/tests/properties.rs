@@ -1,5 +1,7 @@
 //! Arbitrary commands with arbitrary clocks, judged only by what the table answers.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -93,9 +95,10 @@ proptest! {
     })]
 
     #[test]
-    fn windows_never_overlap_and_a_refusal_changes_nothing(steps in steps(), coarse: bool) {
+    fn windows_never_overlap_and_a_refusal_changes_nothing(steps in steps(), coarse: bool, old: bool) {
         let layout = if coarse { Layout::SONYFLAKE } else { Layout::TWITTER };
-        let mut rig = Rig::with(Without(None), layout, "0-2");
+        let format = if old { Format::V1 } else { Format::V2 };
+        let mut rig = Rig::at_format(format, Without(None), layout, "0-2");
         rig.now = 100_000;
         let (mut leases, mut closed) = (Vec::new(), Vec::new());
         for (step, advance, skew) in &steps {
@@ -112,6 +115,7 @@ proptest! {
         }
         // Equality covers the indexes, which are not stored but built again.
         let stored = encode(rig.table.format, &Backup { taken_at: at(0), table: rig.table.clone() });
+        prop_assert_eq!(crate::format::of(&stored), format);
         prop_assert_eq!(decode::<Backup>(&stored).unwrap().table, rig.table);
     }
 
@@ -143,7 +147,8 @@ proptest! {
         edits in prop::collection::vec((any::<prop::sample::Index>(), 1..=255_u8), 1..4),
     ) {
         use crate::simulation::decode::{backup, peer_message, samples, stored_record};
-        let (_, sound) = pick.get(&samples()).clone();
+        static SAMPLES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(samples);
+        let (_, sound) = pick.get(&SAMPLES).clone();
         let accepts = |bytes: &[u8]| backup(bytes) | stored_record(bytes) | peer_message(bytes);
         prop_assert!(accepts(&sound));
         let mut bytes = sound.clone();

@@ -1,18 +1,7 @@
-//! Each scenario returns whether the table held. It must hold as shipped, and must fail with its
-//! one safeguard removed, which shows that the scenario tests what it claims to. A rule that
-//! has no guard to remove is sabotaged in the chaos suite instead.
+//! The rules of one history, and of a restore. A rule that has no guard to remove is sabotaged in
+//! the chaos suite instead.
 
 use super::*;
-
-fn holds(workers: &str, scenario: fn(Rig) -> bool) {
-    assert!(scenario(Rig::new(workers)), "the shipped table fails");
-}
-
-fn needs(rule: Safeguard, workers: &str, scenario: fn(Rig) -> bool) {
-    holds(workers, scenario);
-    let sabotaged = Rig::with(Without(Some(rule)), Layout::TWITTER, workers);
-    assert!(!scenario(sabotaged), "the scenario does not need {rule:?}");
-}
 
 #[test]
 fn a_clock_behind_the_last_window_gets_no_grant() {
@@ -117,10 +106,10 @@ fn each_grant_has_a_higher_epoch() {
 fn a_restore_waits_out_every_window_that_it_cannot_know() {
     needs(Safeguard::RestoreWaits, "0", |mut rig| {
         rig.restore(rig.backup());
-        rig.now = 11_000;
-        let early = rig.acquire(1, 1, 10_999);
+        rig.now = 11_500;
+        let early = rig.acquire(1, 1, 11_499);
         early.is_err_and(|error| (error.code, error.retry_after_ms) == (ErrorCode::NotYet, Some(1)))
-            && rig.acquire(1, 1, 11_000).is_ok()
+            && rig.acquire(1, 1, 11_500).is_ok()
     });
 }
 
@@ -139,18 +128,61 @@ fn a_restore_skips_the_epochs_granted_after_the_backup() {
         let backup = rig.backup();
         let lost = rig.acquire(1, 1, 0).unwrap();
         rig.restore(backup);
-        rig.now = 11_000;
-        rig.acquire(2, 1, 11_000).unwrap().epoch > lost.epoch
+        rig.now = 11_500;
+        rig.acquire(2, 1, 11_500).unwrap().epoch > lost.epoch
     });
 }
 
 #[test]
 fn a_restore_waits_by_the_larger_of_the_old_and_the_new_limits() {
-    let start = Rig::new("0").backup();
-    let limits = Limits { max_ttl: Duration::from_secs(1), max_skew: Duration::from_secs(2) };
-    let mut table = Table::default();
-    table.apply(Without(None), &Command { now: at(0), op: Op::init(limits, start) }).unwrap();
-    assert_eq!(table.not_before(), at(10_000 + 2 * 2000));
+    for (format, skews) in [(Format::V1, 2), (Format::V2, 3)] {
+        let mut rig = Rig::at_format(format, Without(None), Layout::TWITTER, "0");
+        let start = rig.backup();
+        let limits = Limits { max_ttl: Duration::from_secs(1), max_skew: Duration::from_secs(2) };
+        rig.wipe();
+        rig.run(Op::init(limits, start)).unwrap();
+        assert_eq!(rig.table.not_before(), at(10_000 + skews * 2000), "{format}");
+    }
+}
+
+#[test]
+fn the_wait_covers_clocks_at_opposite_edges_of_the_skew_bound() {
+    needs(Safeguard::WaitThreeSkews, "0", |mut rig| {
+        // The true time is 500.
+        let backup = rig.backup();
+        rig.now = 1000;
+        let (lost, _) = rig.hold(1, 1500);
+        rig.now = 0;
+        rig.restore(backup);
+        rig.table.not_before() >= lost.not_after
+    });
+}
+
+#[test]
+fn a_restore_is_refused_on_clocks_behind_the_backup_unless_it_is_forced() {
+    needs(Safeguard::RestoreChecksClock, "0", |mut rig| {
+        rig.now = 1001;
+        let start = rig.backup();
+        rig.now = 0;
+        rig.wipe();
+        let refused = rig.run(Op::init(LIMITS, start.clone())).is_err();
+        let forced = Op::Init { limits: LIMITS, start, not_before: at(60_000), force: true };
+        refused && rig.run(forced).is_ok() && rig.table.not_before() == at(60_000)
+    });
+}
+
+#[test]
+fn a_grant_after_two_quick_restores_is_above_the_epochs_that_the_first_adopted() {
+    holds("0-1", |mut rig| {
+        let (backup, held) = (rig.backup(), rig.hold(1, 0));
+        rig.now = 1000;
+        rig.restore(backup.clone());
+        let adopted = rig.show(&held).unwrap();
+        rig.now = 1;
+        rig.restore(backup);
+        rig.now = 11_501;
+        rig.acquire(2, 1, 11_501).unwrap().epoch > adopted.epoch
+    });
 }
 
 #[test]
