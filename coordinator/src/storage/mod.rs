@@ -28,6 +28,7 @@ pub(crate) mod tests;
 mod writer;
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use self::folder::Folder;
@@ -42,6 +43,8 @@ pub(crate) fn open(
     sync_seconds: Histogram,
 ) -> io::Result<(LogStore, SnapshotFile, Applied)> {
     let (snapshot, applied) = SnapshotFile::open(folder.clone())?;
-    let log = LogStore::open(folder, applied.last, sync_seconds)?;
+    // sled panics on some damage, when it reads the log or when it first changes it.
+    let log = catch_unwind(AssertUnwindSafe(|| LogStore::open(folder, applied.last, sync_seconds)))
+        .unwrap_or_else(|_| Err(files::damaged("sled cannot make sense of the log")))?;
     Ok((log, snapshot, applied))
 }

@@ -28,7 +28,6 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::RangeBounds;
-use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -63,13 +62,7 @@ pub(super) struct Contents {
 
 impl Db {
     pub(super) fn open(folder: &Path, host: Arc<dyn Host>) -> io::Result<(Self, Contents)> {
-        let dir = folder.join(LOG);
-        std::panic::catch_unwind(AssertUnwindSafe(|| Self::read(&dir, host)))
-            .unwrap_or_else(|_| Err(damaged("sled cannot make sense of the log")))
-    }
-
-    fn read(dir: &Path, host: Arc<dyn Host>) -> io::Result<(Self, Contents)> {
-        let (sled, file) = start::open(dir)?;
+        let (sled, file) = start::open(&folder.join(LOG))?;
         let mut db = Self { sled, file, host, synced: 0, changed: true, chunks: BTreeMap::new() };
         // The segments that sled has just erased may hold messages that would pass for new ones.
         db.sync()?;
