@@ -7,7 +7,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
-use crate::network::{Party, Trouble};
+use crate::network::{LinkFault, Party};
 use crate::plan::{Kind, Pace, Rng};
 use crate::skew::Skew;
 
@@ -15,7 +15,7 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 /// What there is to aim at.
 #[derive(Debug)]
-pub(crate) struct Scene {
+pub(crate) struct Targets {
     pub members: Vec<u8>,
     /// The last one seen.
     pub leader: u8,
@@ -36,7 +36,7 @@ pub(crate) enum Disk {
 /// The first five last until the end of their round.
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    Network(Trouble),
+    Network(LinkFault),
     Kill(Vec<Party>),
     Pause(Party),
     Disk(Vec<Party>, Disk),
@@ -54,21 +54,21 @@ pub(crate) enum Action {
     },
 }
 
-pub(crate) fn aim(kind: Kind, seed: u64, scene: &Scene) -> Action {
+pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
     let rng = &mut Rng::seed_from_u64(seed);
-    let Scene { pace, leader, .. } = *scene;
-    let mut members = scene.members.clone();
+    let Targets { pace, leader, .. } = *targets;
+    let mut members = targets.members.clone();
     members.shuffle(rng);
     let follower = members.iter().copied().find(|node| *node != leader).unwrap_or(leader);
     let nodes: Vec<_> = members.iter().copied().map(Party::Node).collect();
-    let mut agents: Vec<_> = (0..scene.agents).map(Party::Agent).collect();
+    let mut agents: Vec<_> = (0..targets.agents).map(Party::Agent).collect();
     agents.shuffle(rng);
-    let holder = scene.holders.choose(rng).map_or(agents[0], |slot| Party::Agent(*slot));
+    let holder = targets.holders.choose(rng).map_or(agents[0], |slot| Party::Agent(*slot));
     let the_leader = vec![Party::Node(leader)];
     let but_leader: Vec<_> = nodes.iter().copied().filter(|n| *n != the_leader[0]).collect();
     let half = nodes.len() / 2;
     let cut = |from: &[Party], to: &[Party], one_way| {
-        Action::Network(Trouble::Cut { from: from.to_vec(), to: to.to_vec(), one_way })
+        Action::Network(LinkFault::Cut { from: from.to_vec(), to: to.to_vec(), one_way })
     };
     let share = rng.random_range(0.1..0.5);
 
@@ -92,9 +92,9 @@ pub(crate) fn aim(kind: Kind, seed: u64, scene: &Scene) -> Action {
                 _ => cut(&nodes, &agents, true),
             }
         }
-        Kind::Delay => Action::Network(Trouble::Delay(share, pace.ttl.mul_f64(rng.random()))),
-        Kind::Loss => Action::Network(Trouble::Lose(share / 2.0)),
-        Kind::Repeat => Action::Network(Trouble::Repeat(share * 2.0, pace.takeover() * 2)),
+        Kind::Delay => Action::Network(LinkFault::Delay(share, pace.ttl.mul_f64(rng.random()))),
+        Kind::Loss => Action::Network(LinkFault::Lose(share / 2.0)),
+        Kind::Repeat => Action::Network(LinkFault::Repeat(share * 2.0, pace.takeover() * 2)),
         Kind::KillFollower => Action::Kill(vec![Party::Node(follower)]),
         Kind::KillLeader => Action::Kill(the_leader),
         Kind::KillCluster => Action::Kill(nodes),
@@ -169,13 +169,13 @@ impl Action {
             parties.iter().map(Party::to_string).collect::<Vec<_>>().join(" ")
         };
         match self {
-            Self::Network(Trouble::Cut { from, to, one_way }) => {
+            Self::Network(LinkFault::Cut { from, to, one_way }) => {
                 format!("{} {} {}", list(from), if *one_way { "-/->" } else { "<-/->" }, list(to))
             }
-            Self::Network(Trouble::Delay(share, most) | Trouble::Repeat(share, most)) => {
+            Self::Network(LinkFault::Delay(share, most) | LinkFault::Repeat(share, most)) => {
                 format!("{:.0}% of messages, by up to {}", share * 100.0, format_duration(*most))
             }
-            Self::Network(Trouble::Lose(share)) => format!("{:.0}% of messages", share * 100.0),
+            Self::Network(LinkFault::Lose(share)) => format!("{:.0}% of messages", share * 100.0),
             Self::Disk(nodes, Disk::Slow(wait)) => {
                 format!("{}, {} a flush", list(nodes), format_duration(*wait))
             }

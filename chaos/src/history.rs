@@ -3,9 +3,7 @@
 //! It holds observations made from outside: requests and answers as they crossed the network, and
 //! IDs as the callers of an agent received them.
 
-use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::ops::Add;
 use std::time::Duration;
 
 use flakelease_agent::MintError;
@@ -13,58 +11,10 @@ use flakelease_agent::simulation::Call as AgentCall;
 use flakelease_common::{Epoch, Layout, Token, WallTime, WorkerId};
 use serde::{Deserialize, Serialize};
 
+use crate::agent_id::AgentId;
 use crate::ids::Bursts;
+use crate::moment::Moment;
 use crate::plan::Kind;
-
-/// Microseconds into a run, on the one clock that no fault touches.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub(crate) struct Moment(pub u64);
-
-impl Moment {
-    pub(crate) const NEVER: Self = Self(u64::MAX);
-
-    pub(crate) fn elapsed(self) -> Duration {
-        Duration::from_micros(self.0)
-    }
-}
-
-impl Add<Duration> for Moment {
-    type Output = Self;
-    fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(span.as_micros() as u64))
-    }
-}
-
-impl fmt::Display for Moment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}s", self.elapsed().as_secs_f64())
-    }
-}
-
-/// One agent, from its start to its end. A slot is a machine, on which agents follow each other.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub(crate) struct AgentId {
-    pub slot: u8,
-    pub life: u32,
-}
-
-impl AgentId {
-    /// Reads what [`fmt::Display`] wrote, which is the agent's holder label.
-    pub(crate) fn parse(holder: &str) -> Option<Self> {
-        let (slot, life) = holder.strip_prefix('a')?.split_once('.')?;
-        Some(Self { slot: slot.parse().ok()?, life: life.parse().ok()? })
-    }
-}
-
-impl fmt::Display for AgentId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a{}.{}", self.slot, self.life)
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct History {
@@ -96,7 +46,7 @@ impl History {
     /// The leases in the latest answers, newest first.
     pub(crate) fn recent_leases(&self) -> impl Iterator<Item = Epoch> + '_ {
         self.calls.iter().rev().filter_map(|call| match &call.answer {
-            Answer::Granted(grant) => Some(grant.epoch),
+            CallResult::Granted(grant) => Some(grant.epoch),
             _ => None,
         })
     }
@@ -119,7 +69,7 @@ pub(crate) struct Call {
     pub request: Request,
     /// No earlier than the caller sent it, and no later than the cluster saw it.
     pub sent: Moment,
-    pub answer: Answer,
+    pub answer: CallResult,
     /// No earlier than the cluster answered, and no later than the caller could know.
     pub answered: Moment,
     /// When the agent took the answer in. Only the simulator can know.
@@ -129,14 +79,14 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn new(request: Request, sent: Moment) -> Self {
         let never = Moment::NEVER;
-        Self { request, sent, answer: Answer::Unknown, answered: never, heard: never }
+        Self { request, sent, answer: CallResult::Unknown, answered: never, heard: never }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Request {
     Acquire { agent: AgentId, token: Token, now: WallTime },
-    Renew { epoch: Epoch, token: Token },
+    Renew { epoch: Epoch, token: Token, next: Option<Token> },
     Release { epoch: Epoch, token: Token, last_used: Option<WallTime> },
     Revoke { epoch: Epoch },
     Validate { epoch: Epoch },
@@ -150,7 +100,9 @@ impl Request {
                 let agent = AgentId::parse(body.holder.as_ref()?)?;
                 Self::Acquire { agent, token: body.token, now: body.now }
             }
-            AgentCall::Renew(epoch, ref body) => Self::Renew { epoch, token: body.token },
+            AgentCall::Renew(epoch, ref body) => {
+                Self::Renew { epoch, token: body.token, next: body.next_token }
+            }
             AgentCall::Release(epoch, ref body) => {
                 Self::Release { epoch, token: body.token, last_used: body.last_used }
             }
@@ -159,7 +111,7 @@ impl Request {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Answer {
+pub(crate) enum CallResult {
     Granted(Grant),
     Open,
     Closed,
@@ -177,7 +129,7 @@ pub(crate) struct Grant {
     pub ttl: Duration,
 }
 
-impl From<&flakelease_common::Lease> for Answer {
+impl From<&flakelease_common::Lease> for CallResult {
     fn from(lease: &flakelease_common::Lease) -> Self {
         Self::Granted(Grant {
             epoch: lease.epoch,

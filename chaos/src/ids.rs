@@ -3,7 +3,8 @@
 use flakelease_common::WallTime;
 use serde::{Deserialize, Serialize};
 
-use crate::history::{AgentId, Moment};
+use crate::agent_id::AgentId;
+use crate::moment::Moment;
 
 /// Who minted some IDs, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

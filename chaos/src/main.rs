@@ -1,10 +1,12 @@
 //! Tries to make flakelease mint an ID twice. `docs/chaos.md` is its manual.
 
+mod agent_id;
 mod check;
 mod cluster;
 mod fault;
 mod history;
 mod ids;
+mod moment;
 mod network;
 mod os;
 mod outcome;

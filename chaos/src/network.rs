@@ -24,7 +24,7 @@ impl fmt::Display for Party {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Trouble {
+pub(crate) enum LinkFault {
     /// Nothing passes from the first group to the second, nor back unless `one_way`.
     Cut { from: Vec<Party>, to: Vec<Party>, one_way: bool },
     /// This share of all messages is late, by up to this long.
@@ -36,7 +36,7 @@ pub(crate) enum Trouble {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Fate {
+pub(crate) struct Transit {
     pub lost: bool,
     pub delay: Duration,
     /// How much later a copy arrives.
@@ -46,10 +46,10 @@ pub(crate) struct Fate {
 #[derive(Debug, Default)]
 pub(crate) struct Network {
     /// Each with the number of its fault, and whether a message has met it.
-    troubles: Vec<(usize, Trouble, bool)>,
+    troubles: Vec<(usize, LinkFault, bool)>,
 }
 
-impl Trouble {
+impl LinkFault {
     fn cuts(&self, sender: Party, receiver: Party) -> bool {
         let Self::Cut { from, to, one_way } = self else { return false };
         let between = |a, b| from.contains(a) && to.contains(b);
@@ -58,7 +58,7 @@ impl Trouble {
 }
 
 impl Network {
-    pub(crate) fn impose(&mut self, fault: usize, trouble: Trouble) {
+    pub(crate) fn impose(&mut self, fault: usize, trouble: LinkFault) {
         self.troubles.push((fault, trouble, false));
     }
 
@@ -73,16 +73,16 @@ impl Network {
         cuts.map(|(.., met)| *met = true).count() > 0
     }
 
-    pub(crate) fn carry(&mut self, from: Party, to: Party, rng: &mut Rng) -> Fate {
-        let mut fate = Fate { lost: self.blocks(from, to), ..Fate::default() };
+    pub(crate) fn carry(&mut self, from: Party, to: Party, rng: &mut Rng) -> Transit {
+        let mut fate = Transit { lost: self.blocks(from, to), ..Transit::default() };
         for (_, trouble, met) in &mut self.troubles {
             match *trouble {
                 _ if fate.lost => break,
-                Trouble::Lose(share) if rng.random_bool(share) => fate.lost = true,
-                Trouble::Delay(share, most) if rng.random_bool(share) => {
+                LinkFault::Lose(share) if rng.random_bool(share) => fate.lost = true,
+                LinkFault::Delay(share, most) if rng.random_bool(share) => {
                     fate.delay += most.mul_f64(rng.random());
                 }
-                Trouble::Repeat(share, most) if rng.random_bool(share) => {
+                LinkFault::Repeat(share, most) if rng.random_bool(share) => {
                     fate.copy = Some(most.mul_f64(rng.random::<f64>().powi(2)));
                 }
                 _ => continue,
@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn a_cut_has_fired_only_once_it_has_stopped_a_message() {
         let (a, b) = (Party::Node(0), Party::Node(1));
-        let cut = Trouble::Cut { from: vec![a], to: vec![b], one_way: true };
+        let cut = LinkFault::Cut { from: vec![a], to: vec![b], one_way: true };
         let mut network = Network::default();
         network.impose(0, cut.clone());
         assert!(!network.blocks(b, a));

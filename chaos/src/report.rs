@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
+use crate::agent_id::AgentId;
 use crate::check::Leases;
-use crate::history::{Activity, AgentId, History, Moment};
+use crate::history::{Activity, History};
+use crate::moment::Moment;
 use crate::outcome::Outcome;
 
 #[derive(Template)]

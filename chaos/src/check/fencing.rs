@@ -6,7 +6,8 @@ use flakelease_common::Epoch;
 
 use super::leases::Lease;
 use super::{Check, Findings, Leases};
-use crate::history::{Answer, Call, History, Moment, Request};
+use crate::history::{Call, CallResult, History, Request};
+use crate::moment::Moment;
 
 pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
     epochs_rise(&leases.all, findings);
@@ -35,7 +36,7 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
         let earliest = closed.entry(epoch).or_insert((at, how));
         *earliest = (at, how).min(*earliest);
     };
-    for call in history.calls.iter().filter(|call| call.answer == Answer::Closed) {
+    for call in history.calls.iter().filter(|call| call.answer == CallResult::Closed) {
         if let Some(epoch) = subject(call) {
             close(epoch, call.answered, "the cluster said so");
         }
@@ -55,7 +56,9 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
     }
 
     for call in &history.calls {
-        let (Answer::Granted(_) | Answer::Open, Some(epoch)) = (&call.answer, subject(call)) else {
+        let (CallResult::Granted(_) | CallResult::Open, Some(epoch)) =
+            (&call.answer, subject(call))
+        else {
             continue;
         };
         if let Some((at, how)) = closed.get(&epoch).filter(|(at, _)| *at < call.sent) {
@@ -69,7 +72,7 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
 /// The lease that a call's answer speaks of.
 fn subject(call: &Call) -> Option<Epoch> {
     match (&call.answer, call.request) {
-        (Answer::Granted(grant), _) => Some(grant.epoch),
+        (CallResult::Granted(grant), _) => Some(grant.epoch),
         (_, Request::Acquire { .. }) => None,
         (
             _,

@@ -5,11 +5,16 @@ use std::fmt;
 
 use flakelease_common::{Epoch, Layout, Parts, Tick, WorkerId};
 
-use crate::history::{AgentId, Answer, Call, Grant, History, Moment, Request};
+use super::tokens::{Chains, Name};
+use crate::agent_id::AgentId;
+use crate::history::{Call, CallResult, Grant, History, Request};
+use crate::moment::Moment;
 
 #[derive(Debug)]
 pub(crate) struct Lease {
     pub epoch: Epoch,
+    /// The index of the lease that was acquired: its own, unless it carries one on by adoption.
+    pub origin: usize,
     pub workers: Vec<WorkerId>,
     /// Everyone who was granted it. More than one is a breach.
     pub agents: Vec<AgentId>,
@@ -70,82 +75,101 @@ pub(crate) struct Leases {
     /// In the order they were first seen.
     pub all: Vec<Lease>,
     by_agent: BTreeMap<AgentId, Vec<usize>>,
+    /// A faulty cluster may use an epoch twice, so the first token and the floor name a lease too.
+    names: BTreeMap<(Name, Epoch, Tick), usize>,
 }
 
 impl Leases {
     pub(crate) fn of(history: &History) -> Self {
-        let layout = &history.layout;
+        let chains = Chains::of(history);
         let mut calls: Vec<_> = history.calls.iter().collect();
         calls.sort_by_key(|call| call.answered);
-
         let mut leases = Self::default();
-        // A faulty cluster may use an epoch twice, so an epoch alone does not name a lease.
-        let mut names = BTreeMap::new();
-        let mut asked = BTreeMap::new();
         for call in &calls {
-            if let Request::Acquire { token, now, .. } = call.request {
-                let first = asked.entry((token.to_bytes(), layout.round_down(now)));
-                let first = first.or_insert(call.sent);
-                *first = call.sent.min(*first);
+            if let CallResult::Granted(grant) = &call.answer {
+                leases.note_grant(&history.layout, &chains, call, grant);
             }
         }
-        for call in &calls {
-            let Answer::Granted(grant) = &call.answer else { continue };
-            let (token, agent) = match call.request {
-                Request::Acquire { token, agent, .. } => (token.to_bytes(), Some(agent)),
-                Request::Renew { token, .. } => (token.to_bytes(), None),
-                _ => continue,
-            };
-            let floor = layout.round_down(grant.floor);
-            let index = *names.entry((token, grant.epoch, floor)).or_insert(leases.all.len());
-            if index == leases.all.len() {
-                leases.all.push(Lease {
-                    epoch: grant.epoch,
-                    workers: grant.workers.clone(),
-                    agents: Vec::new(),
-                    floor,
-                    handed_back: layout.end_tick(),
-                    // A window starts at the clock reading of the request that won it.
-                    asked: asked.get(&(token, floor)).copied().unwrap_or_default(),
-                    terms: Vec::new(),
-                    heard_closed: Moment::NEVER,
-                });
+        calls.iter().for_each(|call| leases.note_end(&history.layout, &chains, call));
+        leases
+    }
+
+    fn named(&self, name: Name, epoch: Epoch) -> impl Iterator<Item = usize> {
+        let names = self.names.range((name, epoch, Tick::default())..);
+        names.take_while(move |(key, _)| (key.0, key.1) == (name, epoch)).map(|(_, index)| *index)
+    }
+
+    fn note_grant(&mut self, layout: &Layout, chains: &Chains<'_>, call: &Call, grant: &Grant) {
+        let (name, mut agents, adopted) = match call.request {
+            Request::Acquire { token, agent, .. } => (chains.name(token), vec![agent], None),
+            Request::Renew { token, epoch, .. } => {
+                let name = chains.name(token);
+                (name, Vec::new(), self.named(name, epoch).next().filter(|_| epoch != grant.epoch))
             }
-            let lease = &mut leases.all[index];
-            lease.extend(layout, call, grant);
-            if let Some(agent) = agent.filter(|agent| !lease.agents.contains(agent)) {
+            _ => return,
+        };
+        let floor = layout.round_down(grant.floor);
+        let index = *self.names.entry((name, grant.epoch, floor)).or_insert(self.all.len());
+        if index == self.all.len() {
+            agents.extend(adopted.iter().flat_map(|earlier| &self.all[*earlier].agents));
+            self.all.push(Lease {
+                epoch: grant.epoch,
+                origin: adopted.map_or(index, |earlier| self.all[earlier].origin),
+                workers: grant.workers.clone(),
+                agents: Vec::new(),
+                floor,
+                handed_back: layout.end_tick(),
+                asked: match adopted {
+                    Some(_) => chains.first_to_adopt(call),
+                    None => chains.first_to_acquire(name, |now| layout.round_down(now) == floor),
+                },
+                terms: Vec::new(),
+                heard_closed: Moment::NEVER,
+            });
+        }
+        let lease = &mut self.all[index];
+        lease.extend(layout, call, grant);
+        for agent in agents {
+            if !lease.agents.contains(&agent) {
                 lease.agents.push(agent);
-                leases.by_agent.entry(agent).or_default().push(index);
+                self.by_agent.entry(agent).or_default().push(index);
             }
         }
-        for call in calls {
-            let (Request::Renew { epoch, token } | Request::Release { epoch, token, .. }) =
-                call.request
-            else {
-                continue;
-            };
-            let name = |floor| (token.to_bytes(), epoch, floor);
-            for (_, index) in names.range(name(Tick::new(0))..name(layout.end_tick())) {
-                let lease = &mut leases.all[*index];
+    }
+
+    /// What ends a lease for its holder also ends those that it was adopted from, or as.
+    fn note_end(&mut self, layout: &Layout, chains: &Chains<'_>, call: &Call) {
+        let (epoch, token) = match call.request {
+            Request::Release { epoch, token, .. } => (epoch, token),
+            Request::Renew { epoch, token, .. }
+                if call.answer == CallResult::Closed && chains.was_awaited(call) =>
+            {
+                (epoch, token)
+            }
+            _ => return,
+        };
+        let named = self.named(chains.name(token), epoch);
+        for origin in named.map(|index| self.all[index].origin).collect::<Vec<_>>() {
+            for lease in self.all[origin..].iter_mut().filter(|lease| lease.origin == origin) {
                 if let Request::Release { last_used, .. } = call.request {
                     let unused = last_used.map_or(lease.floor, |at| layout.round_down(at).next());
                     lease.handed_back = lease.handed_back.min(unused.max(lease.floor));
-                } else if call.answer == Answer::Closed {
+                } else {
                     lease.heard_closed = lease.heard_closed.min(call.heard);
                 }
             }
         }
-        leases
     }
 
     /// The lease that entitled `agent`, by `at`, to mint this ID, with its index and its term then.
     pub(crate) fn covering(&self, agent: AgentId, id: &Parts, at: Moment) -> Option<(usize, Term)> {
-        self.by_agent.get(&agent)?.iter().rev().find_map(|index| {
+        let covering = self.by_agent.get(&agent)?.iter().filter_map(|index| {
             let lease = &self.all[*index];
             let term = lease.term(at)?;
             let covers = (lease.floor..term.ceiling).contains(&id.tick);
             (covers && lease.workers.contains(&id.worker)).then_some((*index, term))
-        })
+        });
+        covering.max_by_key(|(_, term)| term.deadline)
     }
 
     /// The leases of each worker, by index, in the order they were first seen.

@@ -5,6 +5,7 @@ mod leases;
 mod order;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod unique;
 mod windows;
 

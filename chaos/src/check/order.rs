@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Check, Findings};
-use crate::history::{AgentId, History};
+use crate::agent_id::AgentId;
+use crate::history::History;
 use crate::ids::Burst;
 
 pub(super) fn check(history: &History, findings: &mut Findings) {

@@ -7,8 +7,10 @@ use rand::{RngExt, SeedableRng};
 
 use super::Check::*;
 use super::*;
+use crate::agent_id::AgentId;
 use crate::history::*;
 use crate::ids::Source;
+use crate::moment::Moment;
 use crate::plan::Rng;
 
 const A: AgentId = AgentId { slot: 0, life: 0 };
@@ -31,8 +33,8 @@ fn token(agent: AgentId) -> Token {
     Token::from_bits(agent.slot.into())
 }
 
-fn granted(epoch: u64, floor: u64, ceiling: u64) -> Answer {
-    Answer::Granted(Grant {
+fn granted(epoch: u64, floor: u64, ceiling: u64) -> CallResult {
+    CallResult::Granted(Grant {
         epoch: Epoch::new(epoch),
         workers: vec![WorkerId::new(0)],
         floor: wall(floor),
@@ -42,7 +44,7 @@ fn granted(epoch: u64, floor: u64, ceiling: u64) -> Answer {
 }
 
 impl History {
-    fn call(&mut self, ms: u64, request: Request, answer: Answer) {
+    fn call(&mut self, ms: u64, request: Request, answer: CallResult) {
         self.calls.push(Call { answer, answered: at(ms + 1), ..Call::new(request, at(ms)) });
     }
 
@@ -51,7 +53,7 @@ impl History {
         self.call(ms, request, granted(epoch, floor, ceiling));
     }
 
-    fn validate(&mut self, ms: u64, epoch: u64, answer: Answer) {
+    fn validate(&mut self, ms: u64, epoch: u64, answer: CallResult) {
         self.call(ms, Request::Validate { epoch: Epoch::new(epoch) }, answer);
     }
 
@@ -130,7 +132,7 @@ fn windows_that_share_one_tick_overlap() {
 fn a_release_hands_back_the_rest_of_the_window_even_if_its_answer_is_lost() {
     let release = |h: &mut History| {
         let (epoch, last_used) = (Epoch::new(2), Some(wall(210)));
-        h.call(215, Request::Release { epoch, token: token(B), last_used }, Answer::Unknown);
+        h.call(215, Request::Release { epoch, token: token(B), last_used }, CallResult::Unknown);
     };
     let mut history = innocent();
     release(&mut history);
@@ -153,12 +155,32 @@ fn an_id_outside_its_agents_window_is_caught() {
 fn a_renewal_counts_only_from_its_answer() {
     let mint_at = |ms| {
         guilty(|h| {
-            let renew = Request::Renew { epoch: Epoch::new(2), token: token(B) };
+            let renew = Request::Renew { epoch: Epoch::new(2), token: token(B), next: None };
             h.call(250, renew, granted(2, 200, 350));
             h.mint(ms, B, 0, 320, &[id(320, 0)]);
         })
     };
     assert_eq!((mint_at(250), mint_at(251)), (vec![InWindow], vec![]));
+}
+
+#[test]
+fn a_lease_is_followed_through_new_tokens_and_an_adoption() {
+    let adopted = |floor, change: fn(&mut History)| {
+        guilty(|h| {
+            let [second, third] = [7, 8].map(Token::from_bits);
+            let renew = |token, next| Request::Renew { epoch: Epoch::new(2), token, next };
+            h.call(250, renew(token(B), Some(second)), granted(2, 200, 350));
+            h.restores.push(at(260));
+            h.call(270, renew(second, Some(third)), granted(9, floor, 400));
+            h.mint(390, B, 0, 390, &[id(390, 0)]);
+            change(h);
+        })
+    };
+    assert_eq!(adopted(200, |_| ()), []);
+    assert_eq!(adopted(99, |_| ()), [Overlap]);
+    assert_eq!(adopted(200, |h| h.grant(500, A, 10, 399, 500)), [Overlap]);
+    assert_eq!(adopted(200, |h| h.validate(280, 2, CallResult::Open)), [Closed]);
+    assert_eq!(adopted(200, |h| h.mint(395, B, 0, 400, &[id(400, 0)])), [InWindow]);
 }
 
 #[test]
@@ -169,16 +191,16 @@ fn a_later_grant_needs_a_higher_epoch() {
 
 #[test]
 fn a_lease_that_opens_again_is_caught_however_it_was_closed() {
-    assert_eq!(guilty(|h| h.validate(250, 1, Answer::Open)), [Closed]);
-    assert_eq!(guilty(|h| h.validate(200, 1, Answer::Open)), []);
+    assert_eq!(guilty(|h| h.validate(250, 1, CallResult::Open)), [Closed]);
+    assert_eq!(guilty(|h| h.validate(200, 1, CallResult::Open)), []);
     let reopened = |close: fn(&mut History)| {
         guilty(|h| {
             close(h);
-            h.validate(260, 2, Answer::Open);
+            h.validate(260, 2, CallResult::Open);
         })
     };
     assert_eq!(reopened(|_| ()), []);
-    assert_eq!(reopened(|h| h.validate(250, 2, Answer::Closed)), [Closed]);
+    assert_eq!(reopened(|h| h.validate(250, 2, CallResult::Closed)), [Closed]);
     assert_eq!(reopened(|h| h.restores.push(at(250))), [Closed]);
 }
 
@@ -194,7 +216,11 @@ fn an_agent_that_should_have_halted_is_caught() {
     assert_eq!(guilty(|h| h.mint(101, A, 0, 50, &[id(50, 0)])), [Halts], "past its deadline");
     assert_eq!(guilty(|h| h.mint(20, A, 0, 5, &[id(10, 2)])), [Halts], "its clock went back");
     let told = guilty(|h| {
-        h.call(30, Request::Renew { epoch: Epoch::new(1), token: token(A) }, Answer::Closed);
+        h.call(
+            30,
+            Request::Renew { epoch: Epoch::new(1), token: token(A), next: None },
+            CallResult::Closed,
+        );
         h.calls.last_mut().unwrap().heard = at(32);
         h.mint(40, A, 0, 40, &[id(40, 0)]);
     });

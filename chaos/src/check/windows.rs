@@ -22,12 +22,14 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
     for (worker, mut indexes) in leases.by_worker() {
         indexes.retain(|index| leases.all[*index].floor < leases.all[*index].ceiling());
         indexes.sort_by_key(|index| leases.all[*index].floor);
-        // If any two of the sorted windows overlap, then so do two neighbours.
-        for pair in indexes.windows(2) {
-            let (earlier, later) = (&leases.all[pair[0]], &leases.all[pair[1]]);
-            if later.floor < earlier.ceiling() {
-                let describe = || format!("worker {worker} is in both {earlier} and {later}");
-                findings.breach(Check::Overlap, describe);
+        for (place, earlier) in indexes.iter().map(|index| &leases.all[*index]).enumerate() {
+            let later = indexes[place + 1..].iter().map(|index| &leases.all[*index]);
+            // An adopted lease is meant to share its window with the one that it carries on.
+            for later in later.take_while(|later| later.floor < earlier.ceiling()) {
+                if later.origin != earlier.origin {
+                    let describe = || format!("worker {worker} is in both {earlier} and {later}");
+                    findings.breach(Check::Overlap, describe);
+                }
             }
         }
         indexes.retain(|index| used.contains(&(*index, worker)));

@@ -14,12 +14,14 @@ use flakelease_common::Id;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::child::{Machine, READINGS};
 use super::lock;
+use super::machine::{Machine, READINGS};
 use super::wire::Report;
 use crate::POOL;
-use crate::history::{Activity, AgentId, Moment};
+use crate::agent_id::AgentId;
+use crate::history::Activity;
 use crate::ids::Source;
+use crate::moment::Moment;
 use crate::plan::Rng;
 use crate::skew::Skew;
 use crate::wrong;

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::AGENTS;
 use super::rig::Rig;
 use super::wire::Order;
-use crate::fault::{Action, Disk, Scene, aim};
+use crate::fault::{Action, Disk, Targets, aim};
 use crate::history::Activity;
 use crate::network::Party;
 use crate::plan::{Kind, Round};
@@ -30,12 +30,12 @@ impl Rig {
         Ok(())
     }
 
-    fn scene(&self) -> Scene {
+    fn targets(&self) -> Targets {
         let (state, members) = (self.shared.state(), self.members.borrow().clone());
         let leader = state.history.last_leader().filter(|leader| members.contains(leader));
         let minting = state.agents.iter().filter(|(_, (_, now))| *now == Activity::Minting);
         let holders = minting.map(|(slot, _)| *slot).collect();
-        Scene {
+        Targets {
             leader: leader.unwrap_or(members[0]),
             members,
             agents: AGENTS,
@@ -45,7 +45,7 @@ impl Rig {
     }
 
     async fn inflict(&self, kind: Kind, seed: u64, end: Instant) -> Result<()> {
-        let (action, now) = (aim(kind, seed, &self.scene()), || self.shared.stopwatch.now());
+        let (action, now) = (aim(kind, seed, &self.targets()), || self.shared.stopwatch.now());
         let fault = self.shared.state().history.begin_fault(kind, action.detail(), now());
         // Faults of clocks and disks have fired when a child reports that it felt them.
         let fired = match action {
@@ -69,7 +69,7 @@ impl Rig {
             }
             Action::Disk(nodes, disk) => {
                 if disk == Disk::Failing {
-                    nodes.iter().for_each(|node| self.excuse(*node));
+                    nodes.iter().for_each(|node| self.allow_exit(*node));
                 }
                 self.order(&nodes, Order::Disk(Some(fault), disk));
                 sleep_until(end).await;
@@ -98,7 +98,7 @@ impl Rig {
         Ok(())
     }
 
-    pub(super) fn excuse(&self, party: Party) {
+    pub(super) fn allow_exit(&self, party: Party) {
         if let Some(mut process) = self.process(party) {
             process.may_exit = true;
         }

@@ -4,6 +4,7 @@
 mod agent;
 pub(crate) mod child;
 mod faults;
+mod machine;
 mod node;
 mod operator;
 mod process;
@@ -41,8 +42,8 @@ const TICK: Duration = Duration::from_millis(4);
 /// How much longer than asked a run may go on, if it has shown nothing yet.
 const OVERTIME: Duration = Duration::from_secs(90);
 /// How long a cluster with no faults may take over anything, on however busy a machine.
-const PATIENCE: Duration = Duration::from_secs(90);
-const GLANCE: Duration = Duration::from_millis(50);
+const STEP_TIMEOUT: Duration = Duration::from_secs(90);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -111,7 +112,7 @@ async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Setti
     let at = rig.shared.stopwatch.now();
     let settled = at + pace.ttl;
     rig.shared.state().history.healing = Some(Healing { at, settled, survivors: Vec::new() });
-    agents.iter().for_each(|agent| rig.excuse(*agent));
+    agents.iter().for_each(|agent| rig.allow_exit(*agent));
     rig.order(&agents, Order::Heal(settled));
     wait_until(|| rig.shared.state().resumed == AGENTS).await;
     let heard = rig.shared.state().history.healing.as_ref().map_or(0, |h| h.survivors.len());
@@ -122,14 +123,14 @@ async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Setti
 /// Gives up in the end: what is still missing then is for the checker to find.
 async fn wait_until(condition: impl Fn() -> bool) {
     let started = Instant::now();
-    while !condition() && started.elapsed() < PATIENCE {
-        sleep(GLANCE).await;
+    while !condition() && started.elapsed() < STEP_TIMEOUT {
+        sleep(POLL_INTERVAL).await;
     }
 }
 
 async fn show_progress(shared: &Shared, bar: &ProgressBar) {
     loop {
-        sleep(5 * GLANCE).await;
+        sleep(5 * POLL_INTERVAL).await;
         let history = &shared.state().history;
         let doing = match (&history.healing, history.faults.last()) {
             (Some(_), _) => "healed".to_owned(),

@@ -11,9 +11,9 @@ use flakelease_coordinator::simulation::{Apply, Host};
 use flakelease_coordinator::{Node, NodeConfig};
 use rand::RngExt;
 
-use super::child::Machine;
+use super::machine::Machine;
 use super::wire::Report;
-use super::{GLANCE, lock};
+use super::{POLL_INTERVAL, lock};
 use crate::fault::Disk;
 use crate::history::digest;
 use crate::plan::Rng;
@@ -48,7 +48,7 @@ pub(super) fn run(
         machine.report(&Report::Listening { client: node.address(), peer: node.peer_address() });
         let mut leads = false;
         loop {
-            if let Ok(failure) = tokio::time::timeout(GLANCE, node.failed()).await {
+            if let Ok(failure) = tokio::time::timeout(POLL_INTERVAL, node.failed()).await {
                 return Err(failure.into());
             }
             if node.is_leader() != leads {
@@ -73,7 +73,7 @@ impl Host for FaultyHost {
     fn sync(&self, file: &File) -> io::Result<()> {
         let (fault, disk) = self.machine.conditions().disk;
         if let Some(fault) = fault {
-            self.machine.report(&Report::Felt(fault));
+            self.machine.report(&Report::FaultFired(fault));
         }
         match disk {
             Disk::Sound => {}

@@ -9,23 +9,26 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::rig::Rig;
-use super::{GLANCE, PATIENCE};
+use super::{POLL_INTERVAL, STEP_TIMEOUT};
 use crate::POOL;
 use crate::network::Party;
 
 /// Repeats a command until it succeeds, as the operator would.
-async fn insist<T>(what: &str, command: impl AsyncFn() -> Result<T, AdminError>) -> Result<T> {
+async fn retry<T>(what: &str, command: impl AsyncFn() -> Result<T, AdminError>) -> Result<T> {
     let started = Instant::now();
     loop {
         match command().await {
-            Err(_) if started.elapsed() < PATIENCE => sleep(2 * GLANCE).await,
+            Err(_) if started.elapsed() < STEP_TIMEOUT => sleep(2 * POLL_INTERVAL).await,
             result => return result.with_context(|| format!("{what} never succeeded")),
         }
     }
 }
 
 /// An earlier try, whose answer was lost, may have done the work.
-fn or_done<T>(result: Result<T, AdminError>, sign: ErrorCode) -> Result<(), AdminError> {
+fn unless_already_done<T>(
+    result: Result<T, AdminError>,
+    sign: ErrorCode,
+) -> Result<(), AdminError> {
     match result {
         Err(AdminError::Refused(refusal)) if refusal.code == sign => Ok(()),
         other => other.map(drop),
@@ -34,13 +37,13 @@ fn or_done<T>(result: Result<T, AdminError>, sign: ErrorCode) -> Result<(), Admi
 
 impl Rig {
     fn url(&self, node: u8) -> &str {
-        &self.doors[usize::from(node)].operator
+        &self.proxies[usize::from(node)].operator
     }
 
     /// The client of any one member.
     fn admin(&self) -> &Admin {
         let member = self.members.borrow().choose(&mut self.shared.state().rng).copied();
-        &self.doors[usize::from(member.unwrap_or_default())].admin
+        &self.proxies[usize::from(member.unwrap_or_default())].admin
     }
 
     /// Makes a cluster of the members, whose disks must be empty.
@@ -49,15 +52,19 @@ impl Rig {
         let all = Admin::new(self.members.borrow().iter().map(|node| self.url(*node)))?;
         let mut options = InitOptions::new(origin);
         (options.max_ttl, options.max_skew) = (Some(self.pace.ttl), Some(self.pace.max_skew));
-        insist("cluster init", async || or_done(all.init(&options).await, ErrorCode::Conflict))
-            .await?;
+        retry("cluster init", async || {
+            unless_already_done(all.init(&options).await, ErrorCode::Conflict)
+        })
+        .await?;
         if !matches!(options.origin, Origin::Backup(_)) {
             // Its 1,024 workers would only slow the digests of the table.
-            let delete = async || or_done(all.delete_pool("default").await, ErrorCode::UnknownPool);
-            insist("pool delete", delete).await?;
+            let delete = async || {
+                unless_already_done(all.delete_pool("default").await, ErrorCode::UnknownPool)
+            };
+            retry("pool delete", delete).await?;
             let pool = NewPool::new(POOL, self.shared.state().history.layout);
-            insist("pool create", async || {
-                or_done(all.create_pool(&pool).await, ErrorCode::Conflict)
+            retry("pool create", async || {
+                unless_already_done(all.create_pool(&pool).await, ErrorCode::Conflict)
             })
             .await?;
         }
@@ -68,7 +75,7 @@ impl Rig {
         let mut origin = Origin::Unknown;
         if from_backup {
             let file = self.dir.join("backup");
-            insist("backup save", async || self.admin().save_backup(&file).await).await?;
+            retry("backup save", async || self.admin().save_backup(&file).await).await?;
             origin = Origin::Backup(file);
         }
         sleep(self.pace.ttl).await;
@@ -81,10 +88,10 @@ impl Rig {
     pub(super) async fn change_members(&self, leaver: u8) -> Result<()> {
         let spare = (0..).find(|node| !self.members.borrow().contains(node)).unwrap_or_default();
         self.start(Party::Node(spare))?;
-        insist("member add", async || self.admin().add_member(self.url(spare)).await).await?;
+        retry("member add", async || self.admin().add_member(self.url(spare)).await).await?;
         self.members.borrow_mut().push(spare);
         let name = Party::Node(leaver).to_string();
-        insist("member remove", async || self.admin().remove_member(&name).await).await?;
+        retry("member remove", async || self.admin().remove_member(&name).await).await?;
         self.members.borrow_mut().retain(|member| *member != leaver);
         self.wipe(&[Party::Node(leaver)])
     }
@@ -96,12 +103,12 @@ impl Rig {
         self.start(Party::Node(node))?;
         sleep(self.pace.ttl / 2).await;
         let replace = async || self.admin().replace_member(&name, url).await;
-        insist("member replace", replace).await.map(drop)
+        retry("member replace", replace).await.map(drop)
     }
 
     pub(super) async fn move_leader(&self, node: u8, end: Instant) -> bool {
         let name = Party::Node(node).to_string();
-        let moved = insist("member lead", async || self.admin().make_leader(&name).await);
+        let moved = retry("member lead", async || self.admin().make_leader(&name).await);
         matches!(timeout_at(end, moved).await, Ok(Ok(true)))
     }
 

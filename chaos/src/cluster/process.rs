@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 
 use super::state::Shared;
-use super::wire::{self, Brief, Report};
+use super::wire::{self, ChildConfig, Report};
 use crate::history::Activity;
 use crate::network::Party;
 
@@ -29,7 +29,7 @@ impl Process {
     /// Call it from the main thread: the child dies with the thread that starts it.
     pub(super) fn start(
         party: Party,
-        brief: &Brief,
+        config: &ChildConfig,
         dir: &Path,
         shared: &Arc<Shared>,
     ) -> Result<Self> {
@@ -61,7 +61,7 @@ impl Process {
         });
         let shared = Arc::clone(shared);
         let mut process = Self { party, child, reader: Some(reader), shared, may_exit: false };
-        process.tell(brief);
+        process.tell(config);
         Ok(process)
     }
 
@@ -107,13 +107,13 @@ impl Drop for Process {
         let _ = self.child.wait();
         let _ = self.reader.take().map(JoinHandle::join);
         let (now, mut state) = (self.shared.stopwatch.now(), self.shared.state());
-        let last_words = match self.party {
+        let final_report = match self.party {
             Party::Node(_) => Some(Report::Leads(now, false)),
             Party::Agent(slot) => {
                 state.agents.get(&slot).map(|(id, _)| Report::Activity(now, *id, Activity::Gone))
             }
         };
-        if let Some(report) = last_words {
+        if let Some(report) = final_report {
             state.take(self.party, report);
         }
     }

@@ -23,41 +23,41 @@ use tokio::time::sleep;
 
 use super::state::Shared;
 use crate::POOL;
-use crate::history::{Answer, Call, Request};
-use crate::network::{Fate, Party};
+use crate::history::{Call, CallResult, Request};
+use crate::network::{Party, Transit};
 
 /// Longer than any caller waits.
 const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Who comes in by a proxy.
+/// Who connects to a proxy.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Door {
+pub(super) enum Caller {
     /// Other nodes, each naming itself in a header.
     Peers,
     Agent(u8),
-    /// No fault touches the way in of an operator.
+    /// No fault touches an operator's connection.
     Operator,
 }
 
 struct Proxy {
     node: u8,
-    door: Door,
+    caller: Caller,
     shared: Arc<Shared>,
     http: HttpClient,
 }
 
-type Reply = (StatusCode, HeaderMap, Bytes);
+type HttpReply = (StatusCode, HeaderMap, Bytes);
 
 /// Starts a proxy, which runs until the runtime ends, and gives its URL.
 pub(super) async fn open(
     node: u8,
-    door: Door,
+    caller: Caller,
     shared: &Arc<Shared>,
     http: &HttpClient,
 ) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
-    let proxy = Arc::new(Proxy { node, door, shared: Arc::clone(shared), http: http.clone() });
+    let proxy = Arc::new(Proxy { node, caller, shared: Arc::clone(shared), http: http.clone() });
     let router = Router::new().fallback(relay).layer(DefaultBodyLimit::disable()).with_state(proxy);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, router).into_future());
@@ -66,12 +66,12 @@ pub(super) async fn open(
 
 async fn relay(State(proxy): State<Arc<Proxy>>, head: Parts, body: Bytes) -> Response {
     let node = Some(Party::Node(proxy.node));
-    let sender = match proxy.door {
-        Door::Peers => head.headers.get("flakelease-from").and_then(|name| {
+    let sender = match proxy.caller {
+        Caller::Peers => head.headers.get("flakelease-from").and_then(|name| {
             Some(Party::Node(name.to_str().ok()?.strip_prefix('n')?.parse().ok()?))
         }),
-        Door::Agent(slot) => Some(Party::Agent(slot)),
-        Door::Operator => None,
+        Caller::Agent(slot) => Some(Party::Agent(slot)),
+        Caller::Operator => None,
     };
     let call = about_lease(&head, &body).map(|r| Call::new(r, proxy.shared.stopwatch.now()));
     let deliver = |delay| {
@@ -117,15 +117,15 @@ async fn pause(delay: Duration) {
 }
 
 impl Proxy {
-    fn fate(&self, from: Option<Party>, to: Option<Party>) -> Fate {
+    fn fate(&self, from: Option<Party>, to: Option<Party>) -> Transit {
         let state = &mut *self.shared.state();
         let carry = |(from, to)| state.network.carry(from, to, &mut state.rng);
         from.zip(to).map(carry).unwrap_or_default()
     }
 
-    async fn forward(&self, mut head: Parts, body: Bytes) -> Option<Reply> {
+    async fn forward(&self, mut head: Parts, body: Bytes) -> Option<HttpReply> {
         let (client, peer) = *self.shared.state().addresses.get(&self.node)?;
-        let address = if matches!(self.door, Door::Peers) { peer } else { client };
+        let address = if matches!(self.caller, Caller::Peers) { peer } else { client };
         let endpoint = Endpoint::parse(&address.to_string(), false).ok()?;
         let path = head.uri.path_and_query()?.as_str();
         head.headers.remove(header::HOST);
@@ -140,21 +140,25 @@ impl Proxy {
         calls.len() - 1
     }
 
-    fn record_answer(&self, index: usize, (status, _, body): &Reply) {
+    fn record_answer(&self, index: usize, (status, _, body): &HttpReply) {
         let call = &mut self.shared.state().history.calls[index];
         call.answered = self.shared.stopwatch.now();
-        let validity = |v: Validity| if v.open { Answer::Open } else { Answer::Closed };
+        let validity = |v: Validity| if v.open { CallResult::Open } else { CallResult::Closed };
         let answer = match call.request {
             _ if !status.is_success() => from_slice(body).map(|ErrorBody { error, .. }| {
-                if error.code == ErrorCode::LeaseClosed { Answer::Closed } else { Answer::Unknown }
+                if error.code == ErrorCode::LeaseClosed {
+                    CallResult::Closed
+                } else {
+                    CallResult::Unknown
+                }
             }),
             Request::Acquire { .. } | Request::Renew { .. } => {
                 from_slice(body).map(|lease: Lease| (&lease).into())
             }
-            Request::Release { .. } | Request::Revoke { .. } => Ok(Answer::Closed),
+            Request::Release { .. } | Request::Revoke { .. } => Ok(CallResult::Closed),
             Request::Validate { .. } => from_slice(body).map(validity),
         };
-        call.answer = answer.unwrap_or(Answer::Unknown);
+        call.answer = answer.unwrap_or(CallResult::Unknown);
     }
 }
 

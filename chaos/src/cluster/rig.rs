@@ -11,17 +11,17 @@ use flakelease_coordinator::Admin;
 use rand::RngExt;
 
 use super::process::Process;
-use super::proxy::{self, Door};
+use super::proxy::{self, Caller};
 use super::state::Shared;
-use super::wire::{Brief, Order, Role};
+use super::wire::{ChildConfig, Order, Role};
 use super::{AGENTS, Settings};
-use crate::history::AgentId;
+use crate::agent_id::AgentId;
 use crate::network::Party;
 use crate::plan::Pace;
 use crate::sabotage::Rules;
 
 /// The proxies in front of one node. They outlast its processes and its disks.
-pub(super) struct Doors {
+pub(super) struct Proxies {
     pub operator: String,
     pub admin: Admin,
     peers: String,
@@ -32,7 +32,7 @@ pub(super) struct Doors {
 pub(super) struct Rig {
     pub shared: Arc<Shared>,
     /// By node. There is one more than there are members.
-    pub doors: Vec<Doors>,
+    pub proxies: Vec<Proxies>,
     pub members: RefCell<Vec<u8>>,
     pub dir: PathBuf,
     pub pace: Pace,
@@ -47,19 +47,19 @@ impl Rig {
         shared: &Arc<Shared>,
     ) -> Result<Self> {
         let http = HttpClient::new(&Credentials::default())?;
-        let mut doors = Vec::new();
+        let mut proxies = Vec::new();
         for node in 0..=nodes {
-            let open = |door| proxy::open(node, door, shared, &http);
+            let open = |caller| proxy::open(node, caller, shared, &http);
             let mut agents = Vec::new();
             for slot in 0..AGENTS {
-                agents.push(open(Door::Agent(slot)).await?);
+                agents.push(open(Caller::Agent(slot)).await?);
             }
-            let (operator, peers) = (open(Door::Operator).await?, open(Door::Peers).await?);
-            doors.push(Doors { admin: Admin::new([&operator])?, operator, peers, agents });
+            let (operator, peers) = (open(Caller::Operator).await?, open(Caller::Peers).await?);
+            proxies.push(Proxies { admin: Admin::new([&operator])?, operator, peers, agents });
         }
         Ok(Self {
             shared: Arc::clone(shared),
-            doors,
+            proxies,
             members: RefCell::new((0..nodes).collect()),
             dir: dir.to_owned(),
             processes: RefCell::default(),
@@ -78,21 +78,21 @@ impl Rig {
             Party::Node(node) => Role::Node {
                 name: party.to_string(),
                 data_dir: self.dir.join(party.to_string()),
-                advertise: self.doors[usize::from(node)].operator.clone(),
-                peer_advertise: self.doors[usize::from(node)].peers.clone(),
+                advertise: self.proxies[usize::from(node)].operator.clone(),
+                peer_advertise: self.proxies[usize::from(node)].peers.clone(),
             },
             Party::Agent(slot) => {
                 let life = self.shared.state().agents.get(&slot).map_or(0, |(id, _)| id.life + 1);
                 let endpoints =
-                    self.doors.iter().map(|door| door.agents[usize::from(slot)].clone());
+                    self.proxies.iter().map(|node| node.agents[usize::from(slot)].clone());
                 Role::Agent { first: AgentId { slot, life }, endpoints: endpoints.collect() }
             }
         };
         let seed = self.shared.state().rng.random();
         let sabotage = self.rules.0.map(|sabotage| sabotage.name.to_owned());
-        let brief =
-            Brief { stopwatch: self.shared.stopwatch, pace: self.pace, seed, sabotage, role };
-        let process = Process::start(party, &brief, &self.dir, &self.shared)?;
+        let config =
+            ChildConfig { stopwatch: self.shared.stopwatch, pace: self.pace, seed, sabotage, role };
+        let process = Process::start(party, &config, &self.dir, &self.shared)?;
         self.processes.borrow_mut().insert(party, process);
         Ok(())
     }
@@ -115,10 +115,10 @@ impl Rig {
     pub(super) fn kill(&self, parties: &[Party]) -> bool {
         self.notice_exits();
         let mut processes = self.processes.borrow_mut();
-        let mut doomed: Vec<_> =
+        let mut killed: Vec<_> =
             parties.iter().filter_map(|party| processes.remove(party)).collect();
-        doomed.iter_mut().for_each(Process::kill);
-        !doomed.is_empty()
+        killed.iter_mut().for_each(Process::kill);
+        !killed.is_empty()
     }
 
     pub(super) fn wipe(&self, nodes: &[Party]) -> Result<()> {

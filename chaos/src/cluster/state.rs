@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard};
 use rand::SeedableRng;
 
 use super::wire::{Report, Stopwatch};
-use crate::history::{Activity, AgentId, Applied, History};
+use crate::agent_id::AgentId;
+use crate::history::{Activity, Applied, History};
 use crate::network::{Network, Party};
 use crate::plan::Rng;
 
@@ -69,7 +70,7 @@ impl State {
                 history.activity.push((at, agent, activity));
                 self.agents.insert(number, (agent, activity));
             }
-            Report::Felt(fault) => history.faults[fault].fired = true,
+            Report::FaultFired(fault) => history.faults[fault].fired = true,
             Report::Staying(agent) => {
                 history.healing.iter_mut().for_each(|healing| healing.survivors.push(agent));
             }

@@ -7,9 +7,11 @@ use flakelease_common::{Clock, SystemClock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::agent_id::AgentId;
 use crate::fault::Disk;
-use crate::history::{Activity, AgentId, Moment};
+use crate::history::Activity;
 use crate::ids::Source;
+use crate::moment::Moment;
 use crate::plan::Pace;
 use crate::skew::Skew;
 
@@ -29,7 +31,7 @@ impl Stopwatch {
 
 /// The first thing that a child reads.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Brief {
+pub(crate) struct ChildConfig {
     pub stopwatch: Stopwatch,
     pub pace: Pace,
     pub seed: u64,
@@ -43,7 +45,7 @@ pub(crate) enum Role {
     Agent { first: AgentId, endpoints: Vec<String> },
 }
 
-/// A fault's order has its number, which comes back in [`Report::Felt`]. Its end has none.
+/// A fault's order has its number, which comes back in [`Report::FaultFired`]. Its end has none.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
     Clock(Option<usize>, Skew),
@@ -65,7 +67,7 @@ pub(crate) enum Report {
     },
     Minted(Source, Vec<u64>),
     Activity(Moment, AgentId, Activity),
-    Felt(usize),
+    FaultFired(usize),
     /// The agent that an order to heal found.
     Staying(AgentId),
     /// It has minted again, and has shut down.

@@ -3,52 +3,18 @@
 
 use std::time::Duration;
 
-use flakelease_agent::simulation::{Now, Reply, Request, SimAgent, Terms};
-use flakelease_common::{Id, MonoTime, Token};
+use flakelease_agent::simulation::{Now, SimAgent, Terms};
+use flakelease_common::{Id, Token};
 use rand::RngExt;
 
+use super::slot::{Delivery, Life};
 use super::world::{Event, World};
-use crate::history::{Activity, AgentId, Moment};
+use crate::agent_id::AgentId;
+use crate::history::Activity;
 use crate::ids::Source;
-use crate::sabotage::Rules;
+use crate::moment::Moment;
 use crate::skew::Skew;
 use crate::wrong;
-
-#[derive(Default)]
-pub(super) struct Slot {
-    pub life: Option<Life>,
-    lives: u32,
-    pub fault: Skew,
-    pub killed: bool,
-    /// While it is paused, the replies that wait for it.
-    pub inbox: Option<Vec<Delivery>>,
-}
-
-pub(super) struct Life {
-    pub id: AgentId,
-    agent: SimAgent<Rules>,
-    standing: Skew,
-    timer: Option<MonoTime>,
-    pub activity: Activity,
-    leaves_at: Moment,
-    pub stopping: bool,
-    /// A second thread, which has read the clock and not yet taken its ID.
-    halfway: Option<Source>,
-}
-
-#[derive(Clone)]
-pub(super) struct Delivery {
-    pub agent: AgentId,
-    pub call: usize,
-    pub request: Request,
-    pub reply: Reply,
-}
-
-impl Slot {
-    pub(super) fn is_empty(&self) -> bool {
-        self.life.is_none()
-    }
-}
 
 impl World {
     /// Runs `act` on the slot's agent, if it has one that is not paused.

@@ -12,9 +12,9 @@ use flakelease_common::{Epoch, Id, Layout, Tick, Token, WallTime, WorkerSet};
 use flakelease_coordinator::simulation::{Command, Limits, Op, Start, Table};
 use stateright::{Checker, Model, Property};
 
-use super::log::{answer_of, op_of};
+use super::serve::{answer_of, op_of};
 use crate::POOL;
-use crate::history::Answer;
+use crate::history::CallResult;
 use crate::sabotage::{Rules, Sabotage};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -139,7 +139,7 @@ impl Model for Bounds {
                     Command { now: agent_now + LIMITS.max_skew, op: op_of(&request.call) };
                 let (answer, reply) = answer_of(next.table.apply(self.rules, &command));
                 // Any other refusal changes only when the agent asks again.
-                *slot = Some((answer != Answer::Unknown).then_some(reply)?);
+                *slot = Some((answer != CallResult::Unknown).then_some(reply)?);
             }
             Step::Hear(index) => {
                 agent.on_reply(at(0), &sent[index].0, sent[index].1.as_ref()?);

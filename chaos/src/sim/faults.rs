@@ -3,7 +3,7 @@
 use flakelease_coordinator::simulation::Start;
 
 use super::world::{Event, World};
-use crate::fault::{Action, Disk, Scene, aim};
+use crate::fault::{Action, Disk, Targets, aim};
 use crate::history::{Activity, Healing};
 use crate::network::Party;
 use crate::plan::Kind;
@@ -29,14 +29,14 @@ impl World {
 
     pub(super) fn begin_fault(&mut self, kind: Kind, seed: u64) {
         let lives = self.slots.iter().filter_map(|slot| slot.life.as_ref());
-        let scene = Scene {
+        let targets = Targets {
             members: self.log.members.clone(),
             leader: self.history.last_leader().unwrap_or_default(),
             agents: self.slots.len() as u8,
             holders: lives.filter(|l| l.activity == Activity::Minting).map(|l| l.id.slot).collect(),
             pace: self.pace,
         };
-        let action = aim(kind, seed, &scene);
+        let action = aim(kind, seed, &targets);
         let fault = self.history.begin_fault(kind, action.detail(), self.now);
         let fired = match &action {
             Action::Network(trouble) => {
@@ -63,7 +63,7 @@ impl World {
             }
             Action::WipeNode(node) => self.halt(Party::Node(*node), Activity::Gone),
             Action::Restore { from_backup } => {
-                let backup = || self.replicas.backup(self.node_clock(scene.leader));
+                let backup = || self.replicas.backup(self.node_clock(targets.leader));
                 self.log.backup = from_backup.then(backup);
                 self.after(self.pace.ttl, Event::Restore(fault));
                 false

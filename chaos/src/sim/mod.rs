@@ -5,8 +5,11 @@ mod agents;
 #[cfg(test)]
 mod exhaustive;
 mod faults;
+mod founding;
 mod log;
 mod replica;
+mod serve;
+mod slot;
 #[cfg(test)]
 mod tests;
 mod world;

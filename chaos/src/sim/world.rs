@@ -7,12 +7,13 @@ use flakelease_common::{Layout, WallTime};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::agents::{Delivery, Slot};
 use super::log::{Entry, Log, Packet};
 use super::replica::Replicas;
+use super::slot::{Delivery, Slot};
 use crate::ORIGIN;
 use crate::fault::Action;
-use crate::history::{History, Moment};
+use crate::history::History;
+use crate::moment::Moment;
 use crate::network::Network;
 use crate::plan::{Kind, Pace, Plan, Rng};
 use crate::sabotage::Rules;
