@@ -69,6 +69,16 @@ impl Service {
             {
                 return Err(refused_on_evidence(no_first_boot(name, ago)));
             }
+            // The table would refuse it too, but only once it was in a log that all must read.
+            if let Op::Init { start: Start::Backup { table, .. }, .. } = &op
+                && let Some(older) = reports.values().find(|report| !report.reads(table.format))
+            {
+                let (format, name, release) = (table.format, &older.member.name, &older.version);
+                return Err(conflict(format!(
+                    "the backup has {format}, which release {release} on node {name} cannot read: \
+                     start every node with the release that wrote it, or a later one"
+                )));
+            }
             if reports.values().all(|report| report.reads(Format::LATEST)) {
                 self.change(Change::Upgrade).await?;
             }

@@ -31,18 +31,23 @@ fn a_backup_of_format_2_is_refused_until_every_founder_reads_it() {
     lost.kill_all();
     let backup = lost.dir().join("backup");
 
-    for (releases, older, cause) in [
-        ([New, New, Old], 2, "the backup has format 2"),
-        ([Old, New, New], 0, "the backup has format version 2"),
+    for (releases, cause) in [
+        ([New, New, Old], "the backup has format 2, which release 0.1.0 on node n2 cannot read"),
+        ([Old, Old, New], "the backup has format 2, which release 0.1.0 on node n"),
+        ([Old, Old, Old], "the backup has format version 2"),
     ] {
         let mut cluster = unformed(&releases, "");
         cluster.cli("cluster init --restore").arg(&backup).run().fails(1, cause);
-        for node in &cluster.nodes {
+        // Nothing of format 2 has reached a folder, so the released binary opens each.
+        for node in &mut cluster.nodes {
             assert_eq!(node.get("/v1/node").ok()["initialised"], false);
+            node.kill();
+            Old.start(node);
         }
 
-        cluster.node(older).terminate().ok();
-        New.start(cluster.node(older));
+        cluster.kill_all();
+        cluster.nodes.iter_mut().for_each(|node| New.start(node));
+        cluster.status();
         let status = cluster.cli("cluster init --json --restore").arg(&backup).run().json();
         assert_eq!((&status["format"], &status["pools"][1]["name"]), (&json!(2), &json!("orders")));
     }
