@@ -141,7 +141,7 @@ fn mixed(through: usize, flags: &str) -> Cluster {
     let mut endpoints = cluster.endpoints();
     endpoints.swap(0, through);
     let init = format!("cluster init {flags} {LIMITS} --endpoints {}", endpoints.join(","));
-    cluster.cli(&init).run().ok();
+    [Old, New][through].cli(&cluster, &init).run().ok();
     assert_one_table(&cluster, &init);
     cluster
 }
