@@ -11,6 +11,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use crate::cli::Cli;
 use crate::flags::bad_usage;
+use crate::output;
 
 /// Reads the command line, the environment and the configuration file.
 pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Cli> {
@@ -28,9 +29,21 @@ pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Cli> {
     Ok(Cli::from_arg_matches(&command().try_get_matches_from(words)?)?)
 }
 
-/// Whether a switch that is on stands on the command line, and not only in the environment.
-pub(crate) fn is_typed(switch: &str) -> bool {
-    std::env::args_os().any(|word| word == switch)
+/// Whether a flag that has a value stands on the command line, and not only in the environment.
+pub(crate) fn is_typed(flag: &str) -> bool {
+    std::env::args_os().any(|word| word.to_string_lossy().split('=').next() == Some(flag))
+}
+
+/// A flag's value, unless it comes from a variable that was set for another command's flag of the
+/// same name.
+pub(crate) fn only_if_typed<T>(flag: &str, value: Option<T>) -> Option<T> {
+    if value.is_some() && !is_typed(flag) {
+        output::warn(format_args!(
+            "this command takes {flag} only as a flag, and ignores its variable."
+        ));
+        return None;
+    }
+    value
 }
 
 /// The whole command line, with each flag bound to its variable.

@@ -106,6 +106,14 @@ pub(crate) struct Backup {
     pub(crate) table: Table,
 }
 
+impl Backup {
+    /// A restored cluster goes on counting from here, and its own snapshots must still be read.
+    pub(crate) fn checked(self) -> Result<Self, String> {
+        let has_room = self.table.epoch().get() < 1 << 62;
+        has_room.then_some(self).ok_or_else(|| "its last epoch leaves no room for more".to_owned())
+    }
+}
+
 /// The point of the log that a snapshot stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Position {

@@ -33,7 +33,7 @@ impl Admin {
     }
 
     async fn save(&self, path: &Path, query: &str) -> Result<BackupInfo, AdminError> {
-        let route = format!("/v1/backup?confirm=true{query}");
+        let route = format!("/v1/backup?{query}");
         let answer = send(self.request(Method::GET, &route, BULK_TIMEOUT).await?).await?;
         let receipt = answer.headers().get(RECEIPT_HEADER).and_then(|value| value.to_str().ok());
         let saved = receipt.map(|receipt| BackupSaved { receipt: receipt.to_owned() });
@@ -73,7 +73,7 @@ impl Admin {
         if let Some(path) = &change.backup {
             let pairs = [("max_ttl_ms", max_ttl_ms), ("max_skew_ms", max_skew_ms)].into_iter();
             let query: String =
-                pairs.filter_map(|(name, ms)| Some(format!("&{name}={}", ms?))).collect();
+                pairs.filter_map(|(name, ms)| Some(format!("{name}={}&", ms?))).collect();
             self.save(path, &query).await?;
         }
         let body = SetLimits { max_ttl_ms, max_skew_ms, backed_up: change.backup.is_some() };

@@ -50,7 +50,7 @@ pub struct InitOptions {
     /// How long to wait for nodes that are not up, or cannot reach each other, yet; 10 s at first.
     pub wait: Duration,
     /// Grants nothing before this, if that is later than the end of the wait. After a clock
-    /// incident, it is the latest time that the lost cluster's clocks showed, plus its longest TTL.
+    /// incident, it is the latest time that the lost cluster's clocks showed, plus both its limits.
     pub not_before: Option<WallTime>,
     /// Goes ahead against the evidence: a live cluster that is calling the nodes, agents that have
     /// held a lease, or clocks that seem wrong.

@@ -134,7 +134,9 @@ fn a_huge_claimed_length_is_refused_and_not_allocated() {
 #[test]
 fn a_table_that_breaks_an_invariant_is_refused() {
     let bytes = include_bytes!("../../../tests/fixtures/format-1/cluster.backup");
-    let faults: [(fn(&mut Table), &str); 3] = [
+    type Damage = fn(&mut Table);
+    let faults: [(Damage, &str); 4] = [
+        (|table| table.epoch = Epoch::new(i64::MAX as u64), "no room"),
         (|table| table.epoch = Epoch::default(), "never granted"),
         (|table| table.pools.get_mut("p10").unwrap().workers.clear(), "worker that it lacks"),
         (

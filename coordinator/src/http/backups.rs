@@ -23,14 +23,12 @@ pub(super) struct Download {
     max_ttl_ms: Option<u64>,
     /// Raises the backup's bound on clock skew to this, likewise.
     max_skew_ms: Option<u64>,
-    /// The backup counts as saved only once the caller posts its receipt, and not at once.
-    #[serde(default)]
-    confirm: bool,
 }
 
 /// Download a backup.
 ///
-/// Role: admin. At format 2, the answer has a `Flakelease-Receipt` header.
+/// Role: admin. At format 2, the answer has a `Flakelease-Receipt` header. The backup counts as
+/// saved only once that is posted, since a download can still fail.
 #[utoipa::path(get, path = "/v1/backup", tag = "cluster", operation_id = "backup", params(Download),
     responses((status = OK, description = "A backup file.", content_type = "application/octet-stream")))]
 pub(super) async fn download(
@@ -48,10 +46,6 @@ pub(super) async fn download(
         format::encode(backup.table.format, &backup)
     };
     let bytes = spawn_blocking(encode).await.map_err(stopping)?;
-    if let Some(receipt) = receipt.filter(|_| !asked.confirm) {
-        // If this fails, the backup is still good, and `status` only goes on asking for one.
-        let _ = service.write(Op::NoteBackup { receipt }).await;
-    }
     Ok((receipt.map(|receipt| [(RECEIPT_HEADER, receipt.to_string())]), bytes))
 }
 

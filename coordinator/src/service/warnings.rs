@@ -164,6 +164,9 @@ fn disputed_tables(index: u64) -> String {
 fn unsaved_changes(table: &Table) -> Option<Warning> {
     let changes = list(table.unsaved().map(|change| match change {
         Unsaved::Limits => "the larger limits".to_owned(),
+        Unsaved::Pool(name) if table.deleted.contains_key(name) => {
+            format!("the deletion of pool {name}")
+        }
         Unsaved::Pool(name) => format!("the pool {name}"),
         Unsaved::Reservations(name) => format!("the reservations of pool {name}"),
     }))?;

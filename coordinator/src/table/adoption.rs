@@ -100,7 +100,9 @@ impl Table {
             claim.not_after > ask.now + skews * limits.max_skew
                 && claim.not_after <= ask.now + limits.wait()
         };
-        let is_this_lease = *epoch == ask.epoch && !self.deleted.contains_key(ask.pool);
+        // An epoch from a clock that was far ahead cannot be outdone, and none may fall.
+        let is_this_lease =
+            *epoch == ask.epoch && *epoch <= self.epoch && !self.deleted.contains_key(ask.pool);
         Ok(window.as_ref().filter(runs_on).filter(|_| predates_wait && is_kin && is_this_lease))
     }
 }

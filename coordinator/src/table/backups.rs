@@ -16,7 +16,7 @@ use crate::version::Format;
 pub(crate) enum Unsaved {
     /// Windows run under larger limits than the backups know.
     Limits,
-    /// This pool was made, or its settings changed.
+    /// This pool was made or deleted, or its settings changed.
     Pool(String),
     /// Workers of this pool were reserved, or taken back.
     Reservations(String),
@@ -80,10 +80,12 @@ impl Table {
         }
     }
 
-    /// A restore that brings a deleted pool back does no harm.
-    pub(super) fn forget_unsaved(&mut self, pool: &str) {
-        self.backups.unsaved.remove(&Unsaved::Pool(pool.to_owned()));
-        self.backups.unsaved.remove(&Unsaved::Reservations(pool.to_owned()));
+    /// A restore would bring the pool back as it once was. Its reservations outlive it.
+    pub(super) fn note_deletion(&mut self, pool: &str) {
+        self.note_unsaved(Unsaved::Pool(pool.to_owned()));
+        if self.deleted[pool].reserved.is_empty() {
+            self.backups.unsaved.remove(&Unsaved::Reservations(pool.to_owned()));
+        }
     }
 
     pub(super) fn note_backup(&mut self, receipt: &Receipt) {

@@ -195,6 +195,13 @@ impl Op {
             Self::Init { not_before, .. } if *not_before != WallTime::default() => {
                 conflict(needs("--not-before"))
             }
+            Self::Init { start: Start::Backup { table, .. }, .. } if table.format > Format::V1 => {
+                conflict(format!(
+                    "the backup has {}, and not every new node can read that: start them all with \
+                     the release that wrote it, or a later one",
+                    table.format
+                ))
+            }
             Self::CreatePool { independent: true, .. } | Self::SetIndependent { .. } => {
                 conflict(needs("an independent pool"))
             }

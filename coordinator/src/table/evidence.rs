@@ -113,7 +113,7 @@ impl Table {
         let may_lengthen = source != Source::Concurrent || now < self.not_before;
         if may_lengthen
             && rules.keeps(Safeguard::EvidenceLengthensWait)
-            && self.lengthen_wait(rules, now, stamp.limits)
+            && self.lengthen_wait(rules, now, stamp)
         {
             found.push(FindingKind::LongerWait);
         }

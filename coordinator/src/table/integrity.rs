@@ -6,12 +6,16 @@ use flakelease_common::Epoch;
 use super::Table;
 use super::pool::{Pool, State};
 use crate::limits::MAX_TTL_RANGE;
+use crate::version::Format;
 
 impl Table {
     /// Builds what is derived and not stored. The error says which invariant does not hold.
     pub(crate) fn checked(mut self) -> Result<Self, String> {
         if self.epoch.get() > i64::MAX as u64 {
             return Err("its last epoch is beyond any that a cluster grants".to_owned());
+        }
+        if self.format == Format::V1 && (self.wait.is_some() || self.former_limits.is_some()) {
+            return Err("it has format 1, and holds what only format 2 has".to_owned());
         }
         let former = self.former_limits.map(|former| former.limits);
         for limits in [self.limits, former, self.wait.map(|wait| wait.limits)].into_iter().flatten()

@@ -348,7 +348,7 @@ impl Table {
         let pool = self.pool(name)?;
         let closed = pool.leases.len() as u64;
         self.deleted.insert(name.to_owned(), Remains::of(pool));
-        self.forget_unsaved(name);
+        self.note_deletion(name);
         self.pools.remove(name);
         Ok(Reply::Closed(closed))
     }

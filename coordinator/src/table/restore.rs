@@ -10,7 +10,7 @@ use flakelease_common::{Epoch, Layout, WallTime, WorkerSet, format_duration};
 
 use super::backups::Unsaved;
 use super::limits::{FormerLimits, Limits};
-use super::lineage::Lineage;
+use super::lineage::{Lineage, Stamp};
 use super::{Start, Table, min_ttl};
 use crate::refusal::{conflict, invalid};
 use crate::version::Format;
@@ -84,13 +84,6 @@ impl Table {
         (backup, taken_at): (&Self, WallTime),
         force: bool,
     ) -> Result<Self, ApiError> {
-        if backup.format > self.format {
-            return Err(conflict(format!(
-                "the backup has {}, and not every new node can read that: start them all with \
-                 the release that wrote it, or a later one",
-                backup.format
-            )));
-        }
         let old = backup.limits.unwrap_or(limits);
         let mut table = Self { limits: Some(limits), ..backup.clone() };
         let mut largest = limits.widest(old);
@@ -197,12 +190,17 @@ impl Table {
         &mut self,
         rules: impl Safeguards,
         now: WallTime,
-        theirs: Limits,
+        stamp: &Stamp,
     ) -> bool {
+        let theirs = stamp.limits;
         let Some(wait) = self.wait.filter(|wait| theirs.exceeds(wait.limits)) else { return false };
         let limits = wait.limits.widest(theirs);
         let end = self.end_of_wait(rules, wait.start, limits);
-        if end <= now {
+        // The backup is later than this stamp, and so knows better what the limits became.
+        let is_outdated = stamp.lineage == self.lineage.id
+            && self.gaps.last().is_some_and(|gap| stamp.at < gap.start)
+            && stamp.at + theirs.wait() < wait.start;
+        if end <= now || is_outdated {
             return false;
         }
         self.wait = Some(Wait { limits, ..wait });
@@ -281,7 +279,8 @@ pub(crate) fn behind_backup(now: WallTime, taken_at: WallTime) -> ApiError {
     let message = format!(
         "the new nodes' clocks say {now}, which is {behind} before the backup was taken, so the \
          wait would end too early: correct the clocks. If it is the backup's time that is wrong, \
-         give --force, and --not-before with the latest time that its cluster's clocks showed"
+         give --force, and --not-before with the latest time that its cluster's clocks showed, \
+         plus max-ttl and max-skew"
     );
     ApiError::new(ErrorCode::ClockSkew, message)
 }

@@ -9,7 +9,7 @@ use flakelease_coordinator::{InitOptions, Origin, copy_backup_with_limits, verif
 use crate::commands::status;
 use crate::flags::{Global, bad_usage};
 use crate::output;
-use crate::settings::is_typed;
+use crate::settings::{is_typed, only_if_typed};
 
 /// Make one cluster of the nodes in --endpoints, with the pool `default`
 ///
@@ -57,7 +57,7 @@ impl Init {
         let mut options = InitOptions::new(self.origin()?);
         (options.max_ttl, options.max_skew) = (self.max_ttl, self.max_skew);
         (options.wait, options.not_before, options.force) =
-            (self.wait, self.not_before, self.force);
+            (self.wait, only_if_typed("--not-before", self.not_before), self.force);
         if self.force && !is_typed("--force") {
             output::warn("FLAKELEASE_FORCE is set, so no evidence against this is heeded.");
         }

@@ -8,6 +8,7 @@ use flakelease_coordinator::api::ClusterLimits;
 
 use crate::flags::Global;
 use crate::output;
+use crate::settings::only_if_typed;
 
 /// Agents renew after a third of their TTL, or after this long if that is sooner.
 const LONGEST_RENEWAL_GAP: Duration = Duration::from_secs(20);
@@ -35,7 +36,9 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    pub(super) async fn run(self, global: &Global) -> Result<()> {
+    pub(super) async fn run(mut self, global: &Global) -> Result<()> {
+        self.max_ttl = only_if_typed("--max-ttl", self.max_ttl);
+        self.max_skew = only_if_typed("--max-skew", self.max_skew);
         let admin = global.admin()?;
         if self.max_ttl.or(self.max_skew).is_none() {
             if self.backup.is_some() {

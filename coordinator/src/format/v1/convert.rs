@@ -106,7 +106,7 @@ structs! {
     Head { vote, purged };
     Mark { vote, last };
     Applied { last, membership_at, membership, removed, table };
-    Backup { taken_at, table };
+    Backup { taken_at, table } checked by Backup::checked;
 
     PeerMessage { cluster, target, request };
     Position { last, membership_at, membership };

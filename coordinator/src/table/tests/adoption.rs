@@ -140,3 +140,12 @@ fn an_agent_of_a_pool_that_the_backup_lacks_keeps_its_window_until_the_pool_is_m
     rig.create(Layout::TWITTER, "0").unwrap();
     rig.show(&held).unwrap();
 }
+
+#[test]
+fn a_lease_is_closed_and_not_adopted_under_a_lower_epoch() {
+    let mut rig = Rig::new("0");
+    let mut held = restored(&mut rig, 0);
+    let from_a_clock_incident = Epoch::new(at(60_000).unix_ms() * 1000);
+    (held.0.epoch, held.1.epoch) = (from_a_clock_incident, from_a_clock_incident);
+    assert!(is_closed(rig.show(&held)));
+}

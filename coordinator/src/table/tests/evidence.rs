@@ -150,3 +150,18 @@ fn all_that_evidence_leaves_in_a_table_survives_a_snapshot() {
     rig.run(Op::SetLimits { limits, backed_up: false }).unwrap();
     assert_eq!(crate::simulation::through_snapshot(&rig.table).unwrap(), rig.table);
 }
+
+#[test]
+fn limits_that_were_lowered_long_before_the_backup_do_not_lengthen_the_wait() {
+    let mut rig = Rig::new("0");
+    let stale = rig.hold(1, 0);
+    let limits = Limits { max_ttl: Duration::from_secs(1), ..LIMITS };
+    rig.run(Op::SetLimits { limits, backed_up: false }).unwrap();
+    rig.revoke(&stale.0).unwrap();
+    rig.now = 60_000;
+    let backup = rig.backup();
+    rig.wipe();
+    rig.run(Op::init(limits, backup)).unwrap();
+    assert_eq!(code(rig.show(&stale)), ErrorCode::LeaseClosed);
+    assert_eq!((rig.table.not_before(), rig.findings()), (at(62_500), vec![]));
+}

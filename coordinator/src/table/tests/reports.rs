@@ -68,3 +68,12 @@ fn a_window_from_a_clock_incident_is_flagged_until_a_backup_has_it() {
     rig.run(Op::NoteBackup { receipt: rig.table.receipt() }).unwrap();
     assert_eq!(rig.table.unsaved_far_window(at(0)), None);
 }
+
+#[test]
+fn deleting_a_pool_is_flagged_and_so_are_the_reservations_that_outlive_it() {
+    let mut rig = Rig::new("0-7");
+    rig.run(Op::NoteBackup { receipt: rig.table.receipt() }).unwrap();
+    rig.run(Op::Reserve { pool: POOL.into(), workers: set("0") }).unwrap();
+    rig.run(Op::DeletePool { name: POOL.into() }).unwrap();
+    assert_eq!(unsaved(&rig), [Unsaved::Pool(POOL.into()), Unsaved::Reservations(POOL.into())]);
+}

@@ -186,6 +186,13 @@ fn a_grant_after_two_quick_restores_is_above_the_epochs_that_the_first_adopted()
 }
 
 #[test]
+fn a_backup_of_format_2_is_kept_out_of_a_log_that_older_nodes_must_read() {
+    let restore = Op::init(LIMITS, Rig::new("0").backup());
+    assert!(!restore.fits_format_1());
+    assert_eq!(code(restore.for_format_1()), ErrorCode::Conflict);
+}
+
+#[test]
 fn windows_are_whole_ticks() {
     let mut rig = Rig::with(Without(None), Layout::SONYFLAKE, "0");
     let first = rig.acquire(1, 1, 17).unwrap();
