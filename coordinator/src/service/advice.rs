@@ -105,9 +105,9 @@ fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Op
     })
 }
 
-fn wait_advice(end: WallTime, now: WallTime) -> String {
+pub(super) fn wait_advice(end: WallTime, now: WallTime) -> String {
     format!(
-        "No lease is granted for another {}, until {end}: agents of an earlier cluster may be \
+        "No new lease is granted for another {}, until {end}: agents of an earlier cluster may be \
          minting until then. Make again any reservation that this cluster does not know of.",
         format_duration(end.since(now))
     )

@@ -13,6 +13,7 @@ mod membership;
 mod proposer;
 mod status;
 mod upgrade;
+mod warning_log;
 mod warnings;
 
 use std::sync::Arc;

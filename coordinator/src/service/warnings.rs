@@ -1,8 +1,6 @@
 //! Dangers to uniqueness that an operator must hear of. One list gives the advice in `status`, the
 //! metric that alerts fire on, and the log.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::{WallTime, format_duration};
@@ -93,19 +91,6 @@ impl Service {
             format_duration(tie.gap)
         );
         Some((Kind::ClockTie, text))
-    }
-
-    /// Logs each warning when it begins to hold. Runs for as long as the node does.
-    pub(crate) async fn log_warnings(self: Arc<Self>) {
-        let mut before = BTreeSet::new();
-        loop {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            let warnings = self.warnings(&*self.local_table().await, self.best_time());
-            for (kind, text) in warnings.iter().filter(|(kind, _)| !before.contains(kind)) {
-                tracing::warn!(node = self.me.name, %kind, "{text}");
-            }
-            before = warnings.into_iter().map(|(kind, _)| kind).collect();
-        }
     }
 }
 
