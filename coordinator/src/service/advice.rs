@@ -14,7 +14,7 @@ pub(super) struct Situation<'a> {
     pub(super) url: &'a str,
     pub(super) mid_change: bool,
     pub(super) warnings: Vec<Warning>,
-    /// The members at whose addresses a node of another cluster answers.
+    /// The members at whose addresses a node of another cluster answers. A warning names them.
     pub(super) in_other_cluster: Vec<String>,
 }
 
@@ -48,12 +48,8 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
     if mid_change {
         advice.push("A change of members is unfinished: run that command again.".to_owned());
     }
-    for member in &status.members {
-        advice.extend(match in_other_cluster.contains(&member.name) {
-            true => Some(second_cluster_advice(member)),
-            false => member_advice(member, status, clocks_tie),
-        });
-    }
+    let members = status.members.iter().filter(|it| !in_other_cluster.contains(&it.name));
+    advice.extend(members.filter_map(|member| member_advice(member, status, clocks_tie)));
     advice.extend(status.not_before.map(|end| wait_advice(end, status.now)));
     let full = status.pools.iter().filter(|pool| pool.free + pool.lapsed == 0);
     advice.extend(full.map(|pool| {
@@ -64,14 +60,6 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
     }));
     advice.extend(upgrade_advice(status));
     advice
-}
-
-fn second_cluster_advice(MemberStatus { name, url, .. }: &MemberStatus) -> String {
-    format!(
-        "A node of a second cluster answers at the address of {name}, and two clusters can grant \
-         the same workers. Stop it, start it on an empty folder, and run `flakelease member \
-         replace {name} {url}`."
-    )
 }
 
 fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Option<String> {

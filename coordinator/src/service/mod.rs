@@ -60,6 +60,8 @@ pub(crate) struct Service {
     changing: Mutex<()>,
     /// How this node's table last compared with the others'.
     verdict: std::sync::Mutex<Verdict>,
+    /// The members at whose addresses a node of another cluster last answered.
+    strangers: std::sync::Mutex<Vec<Member>>,
     /// The Raft term for which this node has last committed a random ID.
     term_begun: AtomicU64,
 }
@@ -96,6 +98,7 @@ impl Service {
             writes,
             changing,
             verdict,
+            strangers: Default::default(),
             calls: Calls::new(),
             term_begun: AtomicU64::new(0),
         });

@@ -57,6 +57,17 @@ impl Service {
         join_all(asked).await.into_iter().flatten().collect()
     }
 
+    /// The same for the present members. It notes where a node of another cluster answers.
+    pub(super) async fn probe_members(&self, membership: &Membership) -> BTreeMap<NodeId, Report> {
+        let reports = self.probe(membership).await;
+        let is_foreign =
+            |report: &Report| report.cluster.is_some_and(|id| Some(id) != self.folder.cluster());
+        let foreign =
+            membership.members.iter().filter(|(id, _)| reports.get(id).is_some_and(is_foreign));
+        *lock(&self.strangers) = foreign.map(|(_, member)| member.clone()).collect();
+        reports
+    }
+
     pub(super) async fn reachable(&self, membership: &Membership) -> BTreeSet<NodeId> {
         let reports = self.probe(membership).await.into_iter();
         reports.filter(|(id, report)| report.id == *id).map(|(id, _)| id).collect()
@@ -66,7 +77,7 @@ impl Service {
         // With no quorum this fails, and what this node knows will have to do.
         let _ = self.catch_up(Duration::from_millis(500)).await;
         let membership = self.membership();
-        let reports = self.probe(&membership).await;
+        let reports = self.probe_members(&membership).await;
         let voters = self.voters();
         let now = self.best_time();
 
@@ -121,15 +132,12 @@ impl Service {
             advice: Vec::new(),
             other_clusters: Vec::new(),
         };
-        let is_foreign =
-            |report: &Report| report.cluster.is_some_and(|id| Some(id) != self.folder.cluster());
-        let foreign =
-            membership.members.iter().filter(|(id, _)| reports.get(id).is_some_and(is_foreign));
+        let in_other_cluster = lock(&self.strangers).iter().map(|it| it.name.clone()).collect();
         let situation = advice::Situation {
             url: &self.me.url,
             mid_change: membership.voters.len() > 1,
             warnings: self.warnings(table, now),
-            in_other_cluster: foreign.map(|(_, member)| member.name.clone()).collect(),
+            in_other_cluster,
         };
         status.advice = advice::advice(&status, situation);
         status

@@ -10,6 +10,7 @@ use super::calls::{no_first_boot, old_cluster_is_alive};
 use super::{Service, hex};
 use crate::digest::Verdict;
 use crate::lock::lock;
+use crate::records::Member;
 use crate::table::{Finding, FindingKind, Table, Unsaved};
 
 /// What evidence has shown is reported for this long after the last of it, or after the wait.
@@ -63,6 +64,7 @@ impl Service {
         let shown = |finding: &&Finding| now < finding.at.max(table.not_before()) + FINDING_SHOWN;
         let findings = table.findings().iter().filter(shown);
         let mut warnings: Vec<_> = findings.map(|finding| of_finding(finding, table)).collect();
+        warnings.extend(lock(&self.strangers).iter().map(stranger));
         if let Verdict::Disputed { index } = *lock(&self.verdict) {
             warnings.push((Kind::TablesDiffer, disputed_tables(index)));
         }
@@ -136,6 +138,16 @@ fn of_finding(Finding { kind, at, cluster }: &Finding, table: &Table) -> Warning
             ),
         ),
     }
+}
+
+fn stranger(Member { name, url, .. }: &Member) -> Warning {
+    let text = format!(
+        "A node of a second cluster answers at the address of {name}, and two clusters can grant \
+         the same workers. To keep this cluster, stop that node, start it on an empty folder, and \
+         run `flakelease member replace {name} {url}`. If the other has replaced this one, stop \
+         every node of this one for good."
+    );
+    (Kind::SecondCluster, text)
 }
 
 fn disputed_tables(index: u64) -> String {
