@@ -149,7 +149,8 @@ impl Admin {
         if let Some(info) = nodes.values().map(|founder| &founder.info).find(taken) {
             return Err(AdminError::Refused(conflict(format!(
                 "node {} already belongs to a cluster, so nothing was changed: see `flakelease \
-                 status`, and `flakelease member add` for a new node",
+                 status`, `flakelease member add` for a new node, and `flakelease cluster limits` \
+                 for other limits",
                 info.node.name
             ))));
         }

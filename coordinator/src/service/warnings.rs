@@ -121,14 +121,18 @@ fn of_finding(Finding { kind, at, cluster }: &Finding, table: &Table) -> Warning
              that cluster's pools and reservations, and take --first-boot out of any script."
             ),
         ),
-        FindingKind::LongerWait => (
-            Kind::LongerWait,
-            format!(
+        FindingKind::LongerWait => {
+            let limits = table.wait.map(|wait| wait.limits).unwrap_or_default();
+            let [ttl, skew] =
+                [limits.max_ttl, limits.max_skew].map(|it| format_duration(it).replace(' ', ""));
+            let text = format!(
                 "The lost cluster {cluster} had larger limits than this one was given, as an agent \
-             showed at {at}. The wait was lengthened, until {end}. To keep those limits, run \
-             `flakelease cluster limits`."
-            ),
-        ),
+                 showed at {at}. The wait was lengthened, until {end}. Agents that ask for a longer \
+                 TTL than this cluster's are refused. To keep those limits, run `flakelease cluster \
+                 limits --max-ttl {ttl} --max-skew {skew} --backup FILE`."
+            );
+            (Kind::LongerWait, text)
+        }
         FindingKind::SecondCluster => (
             Kind::SecondCluster,
             format!(

@@ -122,7 +122,8 @@ impl Init {
         };
         output::warn(format_args!(
             "this raises a limit, so another restore from {} would wait too little. {step}, and \
-             discard older backups.",
+             discard older backups. New leases wait by the larger limits; `flakelease cluster \
+             limits` raises them on a running cluster with no wait.",
             backup.display()
         ));
         Ok(())
