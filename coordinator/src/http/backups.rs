@@ -13,7 +13,8 @@ use crate::api::BackupSaved;
 use crate::backup::RECEIPT_HEADER;
 use crate::format;
 use crate::records::Backup;
-use crate::table::Op;
+use crate::refusal::invalid;
+use crate::table::{Op, Receipt};
 use crate::version::Format;
 
 #[derive(Deserialize, IntoParams)]
@@ -58,5 +59,10 @@ pub(super) async fn saved(
     service: Operator,
     Json(body): Json<BackupSaved>,
 ) -> Result<(), ApiError> {
-    service.write(Op::NoteBackup { receipt: body.receipt.parse()? }).await.map(drop)
+    let receipt: Receipt = body.receipt.parse()?;
+    let present = service.read().await?.0.receipt();
+    if receipt.cluster != present.cluster || receipt.position > present.position {
+        return Err(invalid("this cluster gave no such receipt: download a new backup from it"));
+    }
+    service.write(Op::NoteBackup { receipt }).await.map(drop)
 }

@@ -68,11 +68,12 @@ fn evidence_in(headers: &HeaderMap) -> Result<Option<Evidence>, ApiError> {
 
 /// Commits an acquisition or a renewal, with the evidence in the request's headers.
 async fn grant(service: &Service, op: Op, headers: &HeaderMap) -> Result<Response, ApiError> {
-    let evidence = evidence_in(headers)?;
-    if evidence.is_some() || matches!(op, Op::Renew { .. }) {
+    let op = op.with_evidence(evidence_in(headers)?);
+    op.check()?;
+    if op.evidence().is_some() || matches!(op, Op::Renew { .. }) {
         service.calls.note_agent();
     }
-    match service.write_stamped(op.with_evidence(evidence)).await? {
+    match service.write_stamped(op).await? {
         (Reply::Lease(lease), stamp) => {
             let stamp = stamp.as_ref().map(|stamp| [(STAMP_HEADER, &*stamp.0)]);
             Ok((stamp, Json(lease)).into_response())
