@@ -53,9 +53,13 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
     advice.extend(status.not_before.map(|end| wait_advice(end, status.now)));
     let full = status.pools.iter().filter(|pool| pool.free + pool.lapsed == 0);
     advice.extend(full.map(|pool| {
-        let blocked = pool
-            .blocked_until
-            .map(|end| format!(" {} are blocked, until {end} at most.", pool.blocked));
+        let blocked = pool.blocked_until.map(|end| {
+            format!(
+                " {} are blocked, until {end} at most. If a wrong --not-before did that, take them \
+                 back with `flakelease pool reserve`, and unreserve them with the right time.",
+                pool.blocked
+            )
+        });
         format!("Pool {} has no worker left to grant.{}", pool.name, blocked.unwrap_or_default())
     }));
     advice.extend(upgrade_advice(status));
