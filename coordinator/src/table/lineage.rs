@@ -24,7 +24,7 @@ pub(crate) struct Lineage {
     pub(crate) cluster: u64,
     /// When this cluster was initialised, or left format 1.
     pub(crate) began: WallTime,
-    /// How many commands have succeeded.
+    /// How many commands have succeeded, and how many waits have been lengthened.
     pub(crate) position: u64,
     /// The latest terms, oldest first. Each ends where the next begins.
     pub(crate) terms: Vec<Term>,

@@ -207,6 +207,8 @@ impl Table {
         self.wait_until(end);
         self.remember_limits(now, limits, end);
         self.note_unsaved(Unsaved::Limits);
+        // The command may yet be refused, and a backup has a change only if it lies beyond it.
+        self.lineage.position += 1;
         true
     }
 
