@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flakelease_common::net::client::{Endpoint, Method, call};
+use flakelease_common::net::client::{Endpoint, Method};
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::{Clock, SystemClock, WallTime, format_duration};
 use futures_util::future::try_join_all;
@@ -123,7 +123,8 @@ impl Admin {
                 post("/v1/cluster/init", 3 * TIMEOUT).json(&init)
             }
         };
-        Ok(call(request).await?)
+        // The table starts only once, and a group that has just formed can be slow to answer.
+        retry_until(deadline, || request.try_clone().expect("the body is in memory")).await
     }
 
     /// The endpoints' nodes, none of which belongs to another cluster.
