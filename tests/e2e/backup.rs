@@ -37,7 +37,7 @@ fn a_restore_under_running_agents_repeats_no_epoch_and_no_id() {
     let status = successor.status();
     let first = successor.next_id().unwrap();
     let time = status.layout.unwrap().decode(first).unwrap().time;
-    assert!(time.unix_ms() >= restored_at + 1000 + 2 * 250);
+    assert!(time.unix_ms() >= restored_at + 1000 + 3 * 250);
     assert!(status.epoch > old_epoch);
     assert!(old_load.finish_with_failures().0.iter().all(|id| *id < first.into()));
 
@@ -47,14 +47,15 @@ fn a_restore_under_running_agents_repeats_no_epoch_and_no_id() {
 
 #[test]
 fn with_no_backup_a_new_cluster_waits_out_the_old_one_and_says_why() {
-    let cluster = unformed(1);
+    let (cluster, began) = (unformed(1), now_ms());
     let said = cluster.cli("cluster init --max-ttl 1h").run().ok();
     assert!(said.contains("earlier cluster") && said.contains("reservation"), "{said}");
 
     let refusal = cluster.nodes[0].acquire("default", json!({}));
     assert_eq!(refusal.code(), "not_yet");
     let wait = Duration::from_millis(refusal.body["error"]["retry_after_ms"].as_u64().unwrap());
-    assert!((3500..=3610).contains(&wait.as_secs()), "{wait:?}");
+    let least = Duration::from_millis(began + 3_615_000 - now_ms());
+    assert!((least..=Duration::from_secs(3600 + 3 * 5)).contains(&wait), "{wait:?}");
 }
 
 #[test]

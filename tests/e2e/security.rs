@@ -16,7 +16,7 @@ use crate::support::{
 const ROLES: [&str; 3] = ["agent", "read", "admin"];
 
 /// Each route, and the roles that may call it. `anyone` needs no token.
-const ROUTES: [(&str, &str); 28] = [
+const ROUTES: [(&str, &str); 33] = [
     ("GET /livez", "anyone"),
     ("GET /readyz", "anyone"),
     ("GET /openapi.json", "anyone"),
@@ -28,6 +28,7 @@ const ROUTES: [(&str, &str); 28] = [
     ("GET /metrics", "read admin"),
     ("GET /v1/node", "read admin"),
     ("GET /v1/status", "read admin"),
+    ("GET /v1/cluster/limits", "read admin"),
     ("GET /v1/pools", "read admin"),
     ("GET /v1/pools/{pool}", "read admin"),
     ("GET /v1/pools/{pool}/ids/{id}", "read admin"),
@@ -37,10 +38,14 @@ const ROUTES: [(&str, &str); 28] = [
     ("DELETE /v1/pools/{pool}", "admin"),
     ("POST /v1/pools/{pool}/reserve", "admin"),
     ("POST /v1/pools/{pool}/unreserve", "admin"),
+    ("PUT /v1/pools/{pool}/settings", "admin"),
     ("GET /v1/backup", "admin"),
+    ("POST /v1/backup/saved", "admin"),
     ("POST /v1/cluster/found", "admin"),
     ("POST /v1/cluster/init", "admin"),
     ("POST /v1/cluster/restore", "admin"),
+    ("POST /v1/cluster/upgrade", "admin"),
+    ("PUT /v1/cluster/limits", "admin"),
     ("POST /v1/members", "admin"),
     ("PUT /v1/members/{name}", "admin"),
     ("DELETE /v1/members/{name}", "admin"),
