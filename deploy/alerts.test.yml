@@ -45,6 +45,72 @@ tests:
           - { labels: '{alertname="FlakeleaseSlowCommits"}', value: 1 }
           - { labels: '{alertname="FlakeleaseLeaderFlapping"}', value: 1 }
 
+  - name: each kind of warning fires one alert, at its severity
+    interval: 1m
+    input_series:
+      - { series: 'flakelease_warning{instance="n1",kind="second_cluster"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="rolled_back"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="false_first_boot"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="tables_differ"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="pools_overlap"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="longer_wait"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="clock_tie"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="backup_needed"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="old_cluster_alive"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="earlier_agents"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n2",kind="rolled_back"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n3",kind="rolled_back"}', values: 0x31 }
+      - { series: 'flakelease_restore_wait_seconds{instance="n1"}', values: 0x10 3600-60x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 10m, exp_samples: [] }
+      - expr: count(ALERTS{alertstate="firing",severity="critical"})
+        eval_time: 11m
+        exp_samples: [{ labels: '{}', value: 5 }]
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="FlakeleaseSecondCluster",severity="critical"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseRolledBack",severity="critical"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseFalseFirstBoot",severity="critical"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseTablesDiffer",severity="critical"}', value: 1 }
+          - { labels: '{alertname="FlakeleasePoolsOverlap",severity="critical"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseLongerWait",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseClockTie",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseBackupNeeded",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseEmptyMember",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseAgentsWithoutCluster",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseRestoreWait",severity="warning"}', value: 1 }
+    alert_rule_test:
+      - alertname: FlakeleaseRestoreWait
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: >-
+                After a restore, new processes get no lease for another 59m 0s. Restart no running
+                service, and make again any reservation that the backup lacks.
+
+  - name: a change that is soon saved, and a passing tie of clocks, fire nothing
+    interval: 1m
+    input_series:
+      - { series: 'flakelease_warning{kind="backup_needed"}', values: 0x10 1x10 0x9 }
+      - { series: 'flakelease_warning{kind="clock_tie"}', values: 0x10 1 0x19 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: [] }
+
+  - name: blocked workers count as unavailable
+    interval: 1m
+    input_series:
+      - { series: 'flakelease_pool_workers{pool="p",state="leased"}', values: 10x31 }
+      - { series: 'flakelease_pool_workers{pool="p",state="blocked"}', values: 0x10 80x20 }
+      - { series: 'flakelease_pool_workers{pool="p",state="free"}', values: 90x10 10x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 10m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="FlakeleasePoolNearlyFull"}', value: 1 }
+
   - name: an agent's alerts follow it from a missed renewal to a halt
     interval: 1m
     input_series:

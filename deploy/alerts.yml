@@ -38,23 +38,23 @@ groups:
         annotations:
           summary: Agents are being refused because their clocks are too far from the cluster's.
 
-      # Lapsed workers go to whoever asks next, so they count as available.
+      # Lapsed workers go to whoever asks next, so they count as available. Blocked ones do not.
       - alert: FlakeleasePoolNearlyFull
         expr: |
           max by (job, pool) (
-            sum without (state) (flakelease_pool_workers{state="leased"})
+            sum without (state) (flakelease_pool_workers{state=~"leased|blocked"})
             / sum without (state) (flakelease_pool_workers{state!="reserved"})
           ) > 0.8
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "Over 80% of the workers of pool {{ $labels.pool }} are leased."
+          summary: "Over 80% of the workers of pool {{ $labels.pool }} are leased or blocked. Run `flakelease pool show {{ $labels.pool }}`."
 
       - alert: FlakeleasePoolExhausted
         expr: sum by (job) (rate(flakelease_refusals_total{code="pool_exhausted"}[2m])) > 0
         labels: { severity: critical }
         annotations:
-          summary: Agents cannot start, because a pool has no free worker.
+          summary: Agents cannot start, because a pool has no free worker. Run `flakelease status`.
 
       - alert: FlakeleaseLayoutEnding
         expr: min by (job, pool) (flakelease_pool_end_timestamp_seconds) - time() < 365 * 86400
@@ -81,6 +81,103 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The leader keeps changing. Look for a slow disk or a lossy network.
+
+  # Each kind of `flakelease_warning` has an alert. `flakelease status` gives its details.
+  - name: flakelease-history
+    rules:
+      - alert: FlakeleaseSecondCluster
+        expr: max by (job) (flakelease_warning{kind="second_cluster"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            A second cluster is granting leases, and IDs can repeat. Run `flakelease status` with
+            the endpoints of both, and stop one for good.
+
+      - alert: FlakeleaseRolledBack
+        expr: max by (job) (flakelease_warning{kind="rolled_back"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            The data folders were put back to an earlier state, and IDs may have repeated. Check
+            them with `flakelease audit`, and make again any missing pool or reservation.
+
+      - alert: FlakeleaseFalseFirstBoot
+        expr: max by (job) (flakelease_warning{kind="false_first_boot"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            --first-boot was given after an earlier cluster, and IDs may have repeated. Check them
+            with `flakelease audit`, and make again that cluster's pools and reservations.
+
+      - alert: FlakeleaseTablesDiffer
+        expr: max by (job) (flakelease_warning{kind="tables_differ"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            The members' lease tables differ, and no majority says which is right. Run `flakelease
+            status`, and bring any missing member back.
+
+      - alert: FlakeleasePoolsOverlap
+        expr: max by (job) (flakelease_warning{kind="pools_overlap"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            Two pools in use can mint the same IDs. `flakelease status` names them. Look for an
+            agent that lacks its --pool, or declare one independent with `flakelease pool set`.
+
+      - alert: FlakeleaseLongerWait
+        expr: max by (job) (flakelease_warning{kind="longer_wait"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The lost cluster had larger limits than this one was given, so the wait is longer.
+            `flakelease status` gives the command that keeps those limits.
+
+      - alert: FlakeleaseClockTie
+        expr: max by (job) (flakelease_warning{kind="clock_tie"}) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Two members' clocks differ, and no majority says which is right. Check the clocks that
+            `flakelease status` names, and bring the missing member back.
+
+      # Long enough to finish a set of changes, and to save them.
+      - alert: FlakeleaseBackupNeeded
+        expr: max by (job) (flakelease_warning{kind="backup_needed"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A restore from the latest backup could repeat IDs. Run `flakelease backup save`, and
+            discard older backups.
+
+      - alert: FlakeleaseEmptyMember
+        expr: max by (job, instance) (flakelease_warning{kind="old_cluster_alive"}) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has lost its data, and its cluster is alive. Run `flakelease
+            member replace`, and not `cluster init`.
+
+      - alert: FlakeleaseAgentsWithoutCluster
+        expr: max by (job, instance) (flakelease_warning{kind="earlier_agents"}) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Agents that held leases are calling {{ $labels.instance }}, which has no cluster. If
+            theirs is alive, run `flakelease member add` or `member replace`; if it is lost,
+            `flakelease cluster init --restore`.
+
+      - alert: FlakeleaseRestoreWait
+        expr: max by (job) (flakelease_restore_wait_seconds) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            After a restore, new processes get no lease for another {{ $value | humanizeDuration }}.
+            Restart no running service, and make again any reservation that the backup lacks.
 
   - name: flakelease-agent
     rules:
