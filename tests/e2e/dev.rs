@@ -1,5 +1,8 @@
 //! `flakelease dev`, the first thing that anyone runs.
 
+use std::time::{Duration, Instant};
+
+use flakelease_agent::Agent;
 use serde_json::Value;
 
 use crate::support::{
@@ -47,4 +50,29 @@ fn dev_serves_a_cluster_and_a_sidecar_and_starts_again_on_its_folder() {
     dev("--mint 1 --nodes 5").run().fails(1, "--nodes 3");
     minted.extend(ids(&dev("--mint 3").run().ok()));
     assert_rising(&minted);
+}
+
+#[test]
+fn a_running_agent_resumes_within_five_seconds_of_a_restart_of_dev() {
+    // It takes the ports from here up by 200, which lie below those of `free_address`.
+    let address = format!("{}:19000", free_address().ip());
+    let temporary = tempfile::tempdir().unwrap();
+    let start = || {
+        let mut dev = flakelease(&format!("dev --listen {address}"));
+        let mut running = dev.env("TMPDIR", temporary.path()).start();
+        running.wait_for_log("Ctrl-C");
+        running
+    };
+    let mut dev = start();
+    let agent = Agent::builder([&address]).ttl(Duration::from_secs(1)).connect_lazy().unwrap();
+    let before = wait_for("the first ID", || agent.next_fenced().ok());
+    dev.terminate().ok();
+    wait_until("a halt", || agent.next_id().is_err());
+
+    let (_dev, restarted) = (start(), Instant::now());
+    let after = wait_for("the agent to resume", || agent.next_fenced().ok());
+    assert!(restarted.elapsed() < Duration::from_secs(5), "{:?}", restarted.elapsed());
+    assert!(after.id > before.id && after.epoch > before.epoch);
+    let status = request("GET", &format!("http://{address}/v1/status"), Value::Null).ok();
+    assert_eq!(status["not_before_ms"], Value::Null);
 }

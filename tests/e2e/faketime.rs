@@ -1,62 +1,13 @@
 //! The unmodified binary, with its wall clock stepped under it by libfaketime.
 
-use std::cell::RefCell;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
 use serde_json::Value;
 
 use crate::support::{
-    Answer, Cluster, Process, Run, assert_rising, free_address, now_ms, request, wait_for,
-    wait_until,
+    Answer, Cluster, FakeClock, Process, Run, assert_rising, free_address, now_ms, request,
+    wait_for, wait_until,
 };
 
 const YEAR: i64 = 365 * 86_400;
-
-/// The wall clock of the processes that it is given to.
-struct FakeClock {
-    file: PathBuf,
-    pids: RefCell<Vec<i32>>,
-}
-
-impl FakeClock {
-    fn new(cluster: &Cluster) -> Self {
-        let clock = Self { file: cluster.dir().join("faketime"), pids: RefCell::default() };
-        clock.set(0);
-        clock
-    }
-
-    /// By a rename, so that no reading finds the file empty.
-    fn set(&self, seconds_ahead: i64) {
-        let new = self.file.with_extension("new");
-        std::fs::write(&new, format!("{seconds_ahead:+}\n")).unwrap();
-        std::fs::rename(new, &self.file).unwrap();
-    }
-
-    fn given_to(&self, mut command: Command) -> Command {
-        let arch = std::env::consts::ARCH;
-        let library = format!("/usr/lib/{arch}-linux-gnu/faketime/libfaketimeMT.so.1");
-        assert!(Path::new(&library).exists(), "install the Debian package libfaketime");
-        command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &self.file);
-        command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        command
-    }
-
-    fn clean_up_after(&self, process: &Process) {
-        self.pids.borrow_mut().push(process.pid());
-    }
-}
-
-/// libfaketime leaves these files behind in a process that is killed.
-impl Drop for FakeClock {
-    fn drop(&mut self) {
-        for pid in self.pids.take() {
-            for name in ["faketime_shm", "sem.faketime_sem"] {
-                let _ = std::fs::remove_file(format!("/dev/shm/{name}_{pid}"));
-            }
-        }
-    }
-}
 
 struct Sidecar {
     process: Process,
@@ -97,7 +48,7 @@ fn cluster() -> Cluster {
 #[ignore = "needs libfaketime: see .ci/chaos"]
 fn a_sidecar_halts_and_resumes_as_its_clock_is_stepped() {
     let cluster = cluster();
-    let (clock, ids) = (FakeClock::new(&cluster), &mut Vec::new());
+    let (clock, ids) = (FakeClock::ahead_by(0), &mut Vec::new());
     let mut sidecar = Sidecar::start(&cluster, &clock);
     sidecar.mints(ids);
     for (step, codes) in [(-YEAR, ["clock_behind", "lease_lost"]), (YEAR, ["lease_lost"; 2])] {
@@ -129,11 +80,9 @@ fn a_sidecar_halts_and_resumes_as_its_clock_is_stepped() {
 #[ignore = "needs libfaketime: see .ci/chaos"]
 fn a_leader_whose_clock_is_a_year_out_still_grants_by_the_true_time() {
     let mut cluster = Cluster::start(3);
-    let clock = FakeClock::new(&cluster);
+    let clock = FakeClock::ahead_by(0);
     cluster.node(0).terminate();
-    let command = clock.given_to(cluster.node(0).command());
-    cluster.node(0).start_as(command);
-    clock.clean_up_after(cluster.node(0).process());
+    clock.start(cluster.node(0));
 
     for step in [YEAR, -YEAR] {
         clock.set(step);

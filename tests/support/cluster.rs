@@ -64,6 +64,11 @@ impl Node {
         self.runs.last_mut().expect("a node that was started")
     }
 
+    /// What all its runs have logged.
+    pub fn log(&self) -> String {
+        self.runs.iter().map(Process::stderr).collect()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.runs.last_mut().is_some_and(Process::is_running)
     }
@@ -198,6 +203,14 @@ impl Cluster {
     pub fn kill_all(&mut self) {
         self.nodes.iter_mut().for_each(|node| node.process().signal(libc::SIGKILL));
         self.nodes.iter_mut().for_each(Node::kill);
+    }
+
+    /// Kills every node, and starts empty ones at the same addresses.
+    #[track_caller]
+    pub fn lose_every_disk(&mut self) {
+        self.kill_all();
+        self.nodes.iter_mut().for_each(Node::wipe);
+        self.start_all();
     }
 
     /// A folder for the test's own files.

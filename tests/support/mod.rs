@@ -11,6 +11,7 @@
 #![allow(unreachable_pub, reason = "a test program exports nothing")]
 
 mod cluster;
+mod fake_clock;
 mod http;
 mod load;
 mod mock;
@@ -20,6 +21,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Node};
+pub use fake_clock::FakeClock;
 pub use http::{Answer, http, request};
 pub use load::{Load, assert_distinct, assert_rising};
 pub use mock::Mock;
