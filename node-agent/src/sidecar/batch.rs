@@ -13,7 +13,7 @@ use futures_timer::Delay;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::metrics::Metrics;
-use super::wire::{Answer, Order};
+use super::wire::{IdsBody, IdsRequest};
 use crate::handle::agent::Part;
 use crate::{Agent, MintError, OrderedIdError};
 
@@ -44,19 +44,19 @@ impl Batches {
         Self { agent, metrics: Metrics::default(), turn: Semaphore::new(1), room }
     }
 
-    pub(super) async fn fulfil(&self, order: Order) -> Result<Answer, ApiError> {
-        let mut answer = Answer::new(order, self.reserve(order.count)?);
-        match order.kind {
-            IdKind::Uuid7 => push_ordered(order.count, &mut answer, uuid7).await?,
-            IdKind::Ulid => push_ordered(order.count, &mut answer, ulid).await?,
+    pub(super) async fn mint_batch(&self, asked: IdsRequest) -> Result<IdsBody, ApiError> {
+        let mut body = IdsBody::new(asked, self.reserve(asked.count)?);
+        match asked.kind {
+            IdKind::Uuid7 => push_ordered(asked.count, &mut body, uuid7).await?,
+            IdKind::Ulid => push_ordered(asked.count, &mut body, ulid).await?,
             _ => {
-                let mut ids = vec![Id::default(); order.count];
+                let mut ids = vec![Id::default(); asked.count];
                 let epoch = self.fill(&mut ids).await.map_err(|halt| self.refusal(halt))?;
-                answer.push_snowflakes(&ids, epoch);
+                body.push_snowflakes(&ids, epoch);
             }
         }
-        self.metrics.count_ids(order);
-        Ok(answer)
+        self.metrics.count_ids(asked);
+        Ok(body)
     }
 
     pub(super) fn reserve(&self, count: usize) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
@@ -135,11 +135,11 @@ impl Batches {
 
 async fn push_ordered(
     count: usize,
-    answer: &mut Answer,
-    push: fn(&mut Answer) -> Result<(), OrderedIdError>,
+    body: &mut IdsBody,
+    push: fn(&mut IdsBody) -> Result<(), OrderedIdError>,
 ) -> Result<(), ApiError> {
     for done in 1..=count {
-        push(answer).map_err(|error| {
+        push(body).map_err(|error| {
             ApiError::new(ErrorCode::Unavailable, error.to_string()).retry_after(RETRY_AFTER)
         })?;
         if done % (2 * SMALL_BATCH) == 0 {
@@ -149,10 +149,10 @@ async fn push_ordered(
     Ok(())
 }
 
-fn uuid7(answer: &mut Answer) -> Result<(), OrderedIdError> {
-    crate::uuid7().map(|uuid| answer.push(uuid.hyphenated().encode_lower(&mut [0; 36])))
+fn uuid7(body: &mut IdsBody) -> Result<(), OrderedIdError> {
+    crate::uuid7().map(|uuid| body.push(uuid.hyphenated().encode_lower(&mut [0; 36])))
 }
 
-fn ulid(answer: &mut Answer) -> Result<(), OrderedIdError> {
-    crate::ulid().map(|ulid| answer.push(ulid.array_to_str(&mut [0; 26])))
+fn ulid(body: &mut IdsBody) -> Result<(), OrderedIdError> {
+    crate::ulid().map(|ulid| body.push(ulid.array_to_str(&mut [0; 26])))
 }

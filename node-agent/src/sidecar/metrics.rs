@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use flakelease_common::IdKind;
 use flakelease_common::protocol::ErrorCode;
 
-use super::wire::Order;
+use super::wire::IdsRequest;
 
 const KINDS: [IdKind; 3] = [IdKind::Snowflake, IdKind::Uuid7, IdKind::Ulid];
 const OUTCOMES: [&str; 5] = ["ok", "invalid", "denied", "overloaded", "halted"];
@@ -19,9 +19,9 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn count_ids(&self, order: Order) {
-        let index = KINDS.iter().position(|&kind| kind == order.kind).unwrap_or_default();
-        self.ids[index].fetch_add(order.count as u64, Relaxed);
+    pub(super) fn count_ids(&self, asked: IdsRequest) {
+        let index = KINDS.iter().position(|&kind| kind == asked.kind).unwrap_or_default();
+        self.ids[index].fetch_add(asked.count as u64, Relaxed);
     }
 
     pub(super) fn count_request(&self, refusal: Option<ErrorCode>) {

@@ -58,12 +58,12 @@ pub struct Options {
 /// A sidecar that has its sockets, and is ready to [serve](Sidecar::serve).
 #[derive(Debug)]
 pub struct Sidecar {
-    doors: Vec<Door>,
+    sockets: Vec<Socket>,
     tls: Option<Tls>,
 }
 
 #[derive(Debug)]
-struct Door {
+struct Socket {
     listener: Listener,
     access: Access,
     gives_ids: bool,
@@ -88,7 +88,7 @@ impl Sidecar {
         let tokens = tokens.map_err(io::Error::other)?;
 
         let default = options.unix.is_none().then(|| ([127, 0, 0, 1], DEFAULT_PORT).into());
-        let mut doors = Vec::new();
+        let mut sockets = Vec::new();
         for (address, gives_ids) in
             [(options.listen.or(default), true), (options.monitor_listen, false)]
         {
@@ -99,19 +99,19 @@ impl Sidecar {
                     .map_err(io::Error::other)?;
             let loopback_only = address.ip().to_canonical().is_loopback() && tls.is_none();
             let access = Access::new(tokens.clone(), loopback_only);
-            doors.push(Door { listener, access, gives_ids });
+            sockets.push(Socket { listener, access, gives_ids });
         }
         if let Some(path) = &options.unix {
             // No browser can reach it, and its clients send whatever `Host` they like.
             let access = Access::new(tokens, false);
-            doors.push(Door { listener: bind_unix(path)?, access, gives_ids: true });
+            sockets.push(Socket { listener: bind_unix(path)?, access, gives_ids: true });
         }
-        Ok(Self { doors, tls })
+        Ok(Self { sockets, tls })
     }
 
     /// The TCP address that gives IDs, if there is one.
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        self.doors.iter().find(|door| door.gives_ids)?.listener.local_addr()
+        self.sockets.iter().find(|socket| socket.gives_ids)?.listener.local_addr()
     }
 
     /// Serves until `shutdown` completes, finishes the requests in flight, and shuts `agent` down.
@@ -123,7 +123,7 @@ impl Sidecar {
         let batches = Arc::new(Batches::new(agent.clone()));
         let (running, stopped) = watch::channel(());
         let mut servers = JoinSet::new();
-        for Door { listener, access, gives_ids } in self.doors {
+        for Socket { listener, access, gives_ids } in self.sockets {
             let purpose = if gives_ids { "IDs" } else { "probes and metrics" };
             tracing::info!(address = %listener, "listening for {purpose}");
             let router = routes::router(Arc::clone(&batches), access, gives_ids);

@@ -15,7 +15,7 @@ use flakelease_common::net::server::{
 use flakelease_common::protocol::ApiError;
 
 use super::batch::Batches;
-use super::wire::{Answer, Order, Params, invalid};
+use super::wire::{IdsBody, IdsRequest, Params, invalid};
 
 struct Service {
     batches: Arc<Batches>,
@@ -35,16 +35,16 @@ pub(super) fn router(batches: Arc<Batches>, access: Access, gives_ids: bool) -> 
     with_fallbacks(router).with_state(Arc::new(Service { batches, access }))
 }
 
-async fn ids(State(service): Shared, request: Request) -> Result<Answer, ApiError> {
-    let outcome = match read_order(&service.access, request).await {
-        Ok(order) => service.batches.fulfil(order).await,
+async fn ids(State(service): Shared, request: Request) -> Result<IdsBody, ApiError> {
+    let outcome = match read_request(&service.access, request).await {
+        Ok(asked) => service.batches.mint_batch(asked).await,
         Err(refusal) => Err(refusal),
     };
     service.batches.metrics.count_request(outcome.as_ref().err().map(|error| error.code));
     outcome
 }
 
-async fn read_order(access: &Access, request: Request) -> Result<Order, ApiError> {
+async fn read_request(access: &Access, request: Request) -> Result<IdsRequest, ApiError> {
     let (mut parts, body) = request.into_parts();
     access.check(&parts, &[Role::Agent])?;
     // Ignoring a body would give one ID to a caller who asked there for a hundred.
@@ -58,7 +58,7 @@ async fn read_order(access: &Access, request: Request) -> Result<Order, ApiError
         Some(_) => Query::from_request_parts(&mut parts, &()).await?.0,
         None => Params::default(),
     };
-    Order::new(&params, parts.headers.get(ACCEPT))
+    IdsRequest::new(&params, parts.headers.get(ACCEPT))
 }
 
 async fn livez(State(service): Shared, request: Parts) -> Result<&'static str, ApiError> {

@@ -13,7 +13,7 @@ use flakelease_common::{Clock, Layout, MonoTime, SystemClock, WallTime, inspect}
 use serde::Deserialize;
 
 use super::batch::Batches;
-use super::wire::Order;
+use super::wire::IdsRequest;
 use super::{Options, Sidecar};
 use crate::testing::{self, FakeLease, ManualClock};
 use crate::{Agent, MintError};
@@ -57,8 +57,8 @@ fn on_a_manual_clock() -> (FakeLease, ManualClock, WallTime) {
     (FakeLease::new(Layout::TWITTER, clock.clone()), clock, start)
 }
 
-fn order(count: usize) -> Order {
-    let mut order = Order::new(&Default::default(), None).unwrap();
+fn batch_of(count: usize) -> IdsRequest {
+    let mut order = IdsRequest::new(&Default::default(), None).unwrap();
     order.count = count;
     order
 }
@@ -153,7 +153,7 @@ async fn a_frozen_clock_is_an_error_and_not_a_hang() {
 async fn a_batch_never_spans_two_leases() {
     let (lease, clock, _) = on_a_manual_clock();
     let batches = Batches::new(lease.agent());
-    let (outcome, ()) = tokio::join!(biased; batches.fulfil(order(5000)), async {
+    let (outcome, ()) = tokio::join!(biased; batches.mint_batch(batch_of(5000)), async {
         lease.revoke();
         lease.grant();
         clock.advance(Duration::from_millis(1));
@@ -166,8 +166,8 @@ async fn a_small_order_does_not_wait_for_a_large_one() {
     let batches = Batches::new(FakeLease::new(Layout::SONYFLAKE, SystemClock).agent());
     tokio::select! {
         biased;
-        _ = batches.fulfil(order(100_000)) => panic!("the large one ended first"),
-        small = batches.fulfil(order(1)) => assert!(small.is_ok()),
+        _ = batches.mint_batch(batch_of(100_000)) => panic!("the large one ended first"),
+        small = batches.mint_batch(batch_of(1)) => assert!(small.is_ok()),
     }
 }
 
@@ -176,12 +176,12 @@ async fn unread_large_answers_are_bounded_and_small_ones_go_on() {
     let batches = Batches::new(testing::agent());
     let mut unread: Vec<_> = (0..64).map(|_| batches.reserve(100_000).unwrap()).collect();
     unread.pop();
-    let answer = batches.fulfil(order(100_000)).await.unwrap();
-    let refusal = batches.fulfil(order(1001)).await.err().unwrap();
+    let answer = batches.mint_batch(batch_of(100_000)).await.unwrap();
+    let refusal = batches.mint_batch(batch_of(1001)).await.err().unwrap();
     assert_eq!(refusal.code, ErrorCode::Overloaded);
-    assert!(batches.fulfil(order(1000)).await.is_ok());
+    assert!(batches.mint_batch(batch_of(1000)).await.is_ok());
     drop(answer);
-    assert!(batches.fulfil(order(1001)).await.is_ok());
+    assert!(batches.mint_batch(batch_of(1001)).await.is_ok());
 }
 
 /// Reads a day behind for each set bit of its pattern, lowest first.
@@ -206,7 +206,8 @@ async fn a_clock_that_is_put_right_between_two_readings_holds_nobody_up() {
         Batches::new(FakeLease::new(Layout::TWITTER, Flickering(pattern.clone())).agent());
     for readings in 0..64 {
         pattern.store(readings, Relaxed);
-        let outcome = tokio::time::timeout(Duration::from_secs(30), batches.fulfil(order(1))).await;
+        let outcome =
+            tokio::time::timeout(Duration::from_secs(30), batches.mint_batch(batch_of(1))).await;
         let refusal = outcome.expect("an answer").err();
         assert!(refusal.is_none_or(|error| error.code == ErrorCode::ClockBehind));
     }

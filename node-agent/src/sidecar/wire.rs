@@ -25,13 +25,13 @@ pub(super) struct Params {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Order {
+pub(super) struct IdsRequest {
     pub(super) count: usize,
     pub(super) kind: IdKind,
     as_lines: bool,
 }
 
-impl Order {
+impl IdsRequest {
     pub(super) fn new(params: &Params, accept: Option<&HeaderValue>) -> Result<Self, ApiError> {
         let kind = params.kind.as_deref().map_or(Ok(IdKind::Snowflake), str::parse);
         Ok(Self {
@@ -69,9 +69,9 @@ pub(super) fn invalid(message: impl Into<String>) -> ApiError {
     ApiError::new(ErrorCode::InvalidRequest, message)
 }
 
-/// An answer in the making. It is written by hand because IDs never need escaping, and going
+/// The body of an answer. It is written by hand because IDs never need escaping, and going
 /// through `Display` and serde costs more than minting them.
-pub(super) struct Answer {
+pub(super) struct IdsBody {
     text: Vec<u8>,
     as_lines: bool,
     epoch: Option<Epoch>,
@@ -79,14 +79,14 @@ pub(super) struct Answer {
     _room: Option<OwnedSemaphorePermit>,
 }
 
-impl Answer {
-    pub(super) fn new(order: Order, room: Option<OwnedSemaphorePermit>) -> Self {
-        let width = if order.kind == IdKind::Snowflake { 19 } else { 36 };
-        let mut text = Vec::with_capacity(order.count * (width + 3) + 48);
-        if !order.as_lines {
+impl IdsBody {
+    pub(super) fn new(asked: IdsRequest, room: Option<OwnedSemaphorePermit>) -> Self {
+        let width = if asked.kind == IdKind::Snowflake { 19 } else { 36 };
+        let mut text = Vec::with_capacity(asked.count * (width + 3) + 48);
+        if !asked.as_lines {
             text.extend_from_slice(br#"{"ids":["#);
         }
-        Self { text, as_lines: order.as_lines, epoch: None, _room: room }
+        Self { text, as_lines: asked.as_lines, epoch: None, _room: room }
     }
 
     #[inline]
@@ -110,13 +110,13 @@ impl Answer {
     }
 }
 
-impl AsRef<[u8]> for Answer {
+impl AsRef<[u8]> for IdsBody {
     fn as_ref(&self) -> &[u8] {
         &self.text
     }
 }
 
-impl IntoResponse for Answer {
+impl IntoResponse for IdsBody {
     fn into_response(mut self) -> Response {
         let content_type = if self.as_lines {
             const { HeaderValue::from_static("text/plain; charset=utf-8") }
