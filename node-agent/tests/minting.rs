@@ -109,7 +109,6 @@ fn a_batch_spans_as_many_ticks_as_it_needs() {
     assert!(time_in(ids[49_999]) <= SystemClock.wall());
 }
 
-/// On the system clock, most of these come by the shortcut that reads only the cycle counter.
 #[test]
 fn an_id_carries_the_tick_in_which_it_was_minted() {
     let agents = [testing::agent(), testing::agent()];

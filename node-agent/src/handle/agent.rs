@@ -268,6 +268,11 @@ impl Agent {
         minted.map_err(|error| self.count_if_halted(error))
     }
 
+    #[cfg(test)]
+    pub(crate) fn minter(&self) -> &crate::mint::minter::Minter {
+        &self.0.shared.minter
+    }
+
     #[inline]
     fn mint<T>(&self, want: u64, mut read: impl FnMut(&Window, Run) -> T) -> Result<T, MintError> {
         match self.0.shared.minter.by_shortcut(want, &mut read) {

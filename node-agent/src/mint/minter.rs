@@ -203,3 +203,31 @@ impl Minter {
         error.filter(|error| self.delay(*error).is_none())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flakelease_common::Layout;
+
+    use super::*;
+    use crate::{Fenced, testing};
+
+    #[test]
+    fn an_id_that_comes_by_the_shortcut_carries_the_tick_in_which_it_was_minted() {
+        let agent = testing::agent();
+        let by_shortcut = || agent.minter().by_shortcut(1, |w, run| Fenced::at(w, run.last()).id);
+        let (started, mut ticks, mut last) = (Instant::now(), 0, None);
+        while ticks < 300 {
+            assert!(started.elapsed().as_secs() < 60, "only {ticks} ticks had a shortcut");
+            agent.next_id().unwrap();
+            if !stopwatch::is_supported() && started.elapsed().as_millis() > 10 {
+                return assert_eq!(by_shortcut(), None);
+            }
+            // Each shortcut is followed to its end, which must come before that of its tick.
+            while let (before, Some(id)) = (SystemClock.wall(), by_shortcut()) {
+                let time = Layout::TWITTER.decode(id).unwrap().time;
+                assert!((before..=SystemClock.wall()).contains(&time), "{time} after {before}");
+                ticks += u32::from(last.replace(time) != Some(time));
+            }
+        }
+    }
+}

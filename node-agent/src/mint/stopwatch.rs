@@ -236,4 +236,19 @@ mod tests {
         });
         assert!((1..5 * CYCLES_PER_US).contains(&span.cycles), "{span:?}");
     }
+
+    #[test]
+    fn a_reading_is_used_again_only_within_its_millisecond() {
+        let (started, mut reused) = (std::time::Instant::now(), 0);
+        while reused < 200_000 {
+            let (before, (_, kept)) = (SystemClock.wall(), LAST_WALL.get());
+            let time = wall();
+            assert!((before..=SystemClock.wall()).contains(&time), "{time} after {before}");
+            if !is_supported() {
+                return assert_eq!(LAST_WALL.get().1.cycles, 0);
+            }
+            reused += u32::from(LAST_WALL.get().1.start == kept.start);
+            assert!(started.elapsed().as_secs() < 60, "only {reused} readings were used again");
+        }
+    }
 }
