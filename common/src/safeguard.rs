@@ -56,6 +56,8 @@ pub enum Safeguard {
     EvidenceRaisesCeilings,
     /// Only a window that runs for three more `max_skew` is adopted.
     AdoptMargin,
+    /// Only a window of a cluster whose `max_ttl` was over twice `max_skew` is adopted.
+    AdoptLongTtl,
     /// Only a window of the cluster's own lineage is adopted.
     AdoptLineage,
     /// Only a window in the pool's own layout is adopted.

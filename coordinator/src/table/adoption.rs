@@ -96,8 +96,13 @@ impl Table {
         let is_kin = stamp.lineage == self.lineage.id || !rules.keeps(Safeguard::AdoptLineage);
         let limits = self.largest_limits(ask.now)?.widest(stamp.limits);
         let skews = if rules.keeps(Safeguard::AdoptMargin) { 3 } else { 2 };
+        // With a shorter TTL, a cluster's first epochs after its own wait can be ahead of our
+        // clock. Such a window has three skews left only if the two clusters' clocks differ.
+        let has_long_ttl =
+            stamp.limits.max_ttl > 2 * limits.max_skew || !rules.keeps(Safeguard::AdoptLongTtl);
         let runs_on = |claim: &&Claim| {
-            claim.not_after > ask.now + skews * limits.max_skew
+            has_long_ttl
+                && claim.not_after > ask.now + skews * limits.max_skew
                 && claim.not_after <= ask.now + limits.wait()
         };
         // An epoch from a clock that was far ahead cannot be outdone, and none may fall.

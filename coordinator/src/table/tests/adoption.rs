@@ -43,6 +43,28 @@ fn a_window_that_another_holder_may_have_followed_is_not_adopted() {
 }
 
 #[test]
+fn a_ttl_of_under_two_skews_lets_no_adoption_repeat_an_epoch() {
+    needs(Safeguard::AdoptLongTtl, "0-1", |mut rig| {
+        let limits = Limits { max_ttl: Duration::from_millis(500), ..LIMITS };
+        rig.run(Op::SetLimits { limits, backed_up: false }).unwrap();
+        rig.now = 20_000;
+        let backup = rig.backup();
+        let restore = |rig: &mut Rig| {
+            rig.wipe();
+            rig.run(Op::init(limits, backup.clone())).unwrap();
+        };
+        restore(&mut rig);
+        // Two agents whose clocks are a skew ahead get the first leases after the wait.
+        rig.now = 21_500;
+        let (first, (second, _)) = (rig.hold(1, 22_000), rig.hold(2, 22_000));
+        // The next cluster's clocks are two skews behind.
+        rig.now = 20_500;
+        restore(&mut rig);
+        !rig.show(&first).is_ok_and(|adopted| adopted.epoch <= second.epoch)
+    });
+}
+
+#[test]
 fn a_window_of_another_lineage_is_not_adopted() {
     needs(Safeguard::AdoptLineage, "0", |mut rig| {
         let held = rig.hold(1, 0);
