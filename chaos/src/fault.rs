@@ -127,6 +127,7 @@ pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
         Kind::WipeNode => Action::WipeNode(members[0]),
         Kind::Restore => Action::Restore { from_backup: true },
         Kind::WipeCluster => Action::Restore { from_backup: false },
+        _ => unreachable!("the simulator has a script for {kind}"),
     }
 }
 

@@ -4,11 +4,15 @@
 //! IDs as the callers of an agent received them.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::Range;
 use std::time::Duration;
 
 use flakelease_agent::MintError;
 use flakelease_agent::simulation::Call as AgentCall;
-use flakelease_common::{Epoch, Layout, Token, WallTime, WorkerId};
+use flakelease_common::evidence::{Claim, Evidence};
+use flakelease_common::protocol::ErrorCode;
+use flakelease_common::{Epoch, Layout, Tick, Token, WallTime, WorkerId};
+use flakelease_coordinator::simulation::FindingKind;
 use serde::{Deserialize, Serialize};
 
 use crate::agent_id::AgentId;
@@ -18,13 +22,25 @@ use crate::plan::Kind;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct History {
+    /// Any other layout of the run differs only in its origin, so its ticks compare as its IDs do.
     pub layout: Layout,
+    /// The largest that the cluster ever had.
+    pub max_skew: Duration,
+    /// Whether a cluster ever had lower limits than before.
+    pub lowered_limits: bool,
     pub calls: Vec<Call>,
     pub bursts: Bursts,
     pub applied: Vec<Applied>,
     pub faults: Vec<FaultRecord>,
-    /// When a cluster had died for good, to be restored or founded anew.
+    /// When a cluster had died for good, to be restored or founded anew; and when one heard
+    /// evidence that must make it restore itself in place.
     pub restores: Vec<Moment>,
+    pub hidden_loss: Option<HiddenLoss>,
+    pub clones: Vec<Cloning>,
+    /// The ticks in which a generator outside the cluster had a worker.
+    pub reservations: Vec<(WorkerId, Range<Tick>)>,
+    /// What the table told its operator, and when.
+    pub alarms: Vec<(Moment, FindingKind)>,
     /// For the timeline only.
     pub leaders: Vec<(Moment, Option<u8>)>,
     /// For the timeline only.
@@ -63,10 +79,46 @@ impl History {
     }
 }
 
+/// A history was lost, and the cluster that followed was not told, or not told enough.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct HiddenLoss {
+    pub kind: Kind,
+    /// The grants of this span were lost.
+    pub lost: Range<Moment>,
+    /// The lost history's epochs, if the next cluster can use them again.
+    pub epochs: Range<Epoch>,
+    /// When the table first heard evidence of the loss, or a proper restore replaced it.
+    pub revealed: Moment,
+    /// Whether it was evidence.
+    pub by_evidence: bool,
+    /// The lost windows that agents showed to the table, and when.
+    pub claims: Vec<(Moment, Claim)>,
+}
+
+impl HiddenLoss {
+    /// The span in which the table could not know.
+    pub(crate) fn unaware(&self) -> Range<Moment> {
+        self.lost.end..self.revealed
+    }
+}
+
+/// An agent was copied, with all its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cloning {
+    /// The original and the copy.
+    pub twins: [AgentId; 2],
+    pub at: Moment,
+    /// The latest time that the original's clock had shown.
+    pub clock: WallTime,
+}
+
 /// One request to the cluster. Each copy that the network makes is a call of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Call {
     pub request: Request,
+    /// The agent that sent it. Only the simulator can tell an agent from its clone.
+    pub by: Option<AgentId>,
+    pub evidence: Option<Shown>,
     /// No earlier than the caller sent it, and no later than the cluster saw it.
     pub sent: Moment,
     pub answer: CallResult,
@@ -79,7 +131,29 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn new(request: Request, sent: Moment) -> Self {
         let never = Moment::NEVER;
-        Self { request, sent, answer: CallResult::Unknown, answered: never, heard: never }
+        Self {
+            request,
+            by: None,
+            evidence: None,
+            sent,
+            answer: CallResult::Unknown,
+            answered: never,
+            heard: never,
+        }
+    }
+}
+
+/// What a request said of the agent's last lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shown {
+    pub epoch: Epoch,
+    /// The end of the window that it claimed, if it claimed one.
+    pub ceiling: Option<WallTime>,
+}
+
+impl From<&Evidence> for Shown {
+    fn from(Evidence { epoch, window, .. }: &Evidence) -> Self {
+        Self { epoch: *epoch, ceiling: window.as_ref().map(|claim| claim.not_after) }
     }
 }
 
@@ -115,8 +189,20 @@ pub(crate) enum CallResult {
     Granted(Grant),
     Open,
     Closed,
+    /// The lease is open, and has another token.
+    WrongToken,
     /// No answer, or one that says nothing of a lease.
     Unknown,
+}
+
+impl From<ErrorCode> for CallResult {
+    fn from(code: ErrorCode) -> Self {
+        match code {
+            ErrorCode::LeaseClosed => Self::Closed,
+            ErrorCode::WrongToken => Self::WrongToken,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// A lease, as one answer showed it.
@@ -127,6 +213,7 @@ pub(crate) struct Grant {
     pub floor: WallTime,
     pub ceiling: WallTime,
     pub ttl: Duration,
+    pub layout: Layout,
 }
 
 impl From<&flakelease_common::Lease> for CallResult {
@@ -137,6 +224,7 @@ impl From<&flakelease_common::Lease> for CallResult {
             floor: lease.not_before,
             ceiling: lease.not_after,
             ttl: lease.ttl(),
+            layout: lease.layout,
         })
     }
 }

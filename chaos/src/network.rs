@@ -46,7 +46,7 @@ pub(crate) struct Transit {
 #[derive(Debug, Default)]
 pub(crate) struct Network {
     /// Each with the number of its fault, and whether a message has met it.
-    troubles: Vec<(usize, LinkFault, bool)>,
+    faults: Vec<(usize, LinkFault, bool)>,
 }
 
 impl LinkFault {
@@ -58,38 +58,38 @@ impl LinkFault {
 }
 
 impl Network {
-    pub(crate) fn impose(&mut self, fault: usize, trouble: LinkFault) {
-        self.troubles.push((fault, trouble, false));
+    pub(crate) fn impose(&mut self, fault: usize, link_fault: LinkFault) {
+        self.faults.push((fault, link_fault, false));
     }
 
     /// Ends a fault, and tells whether any message met it.
     pub(crate) fn lift(&mut self, fault: usize) -> bool {
-        self.troubles.extract_if(.., |(number, ..)| *number == fault).any(|(.., met)| met)
+        self.faults.extract_if(.., |(number, ..)| *number == fault).any(|(.., met)| met)
     }
 
     /// Whether a message is stopped by a partition.
     pub(crate) fn blocks(&mut self, from: Party, to: Party) -> bool {
-        let cuts = self.troubles.iter_mut().filter(|(_, trouble, _)| trouble.cuts(from, to));
+        let cuts = self.faults.iter_mut().filter(|(_, link_fault, _)| link_fault.cuts(from, to));
         cuts.map(|(.., met)| *met = true).count() > 0
     }
 
     pub(crate) fn carry(&mut self, from: Party, to: Party, rng: &mut Rng) -> Transit {
-        let mut fate = Transit { lost: self.blocks(from, to), ..Transit::default() };
-        for (_, trouble, met) in &mut self.troubles {
-            match *trouble {
-                _ if fate.lost => break,
-                LinkFault::Lose(share) if rng.random_bool(share) => fate.lost = true,
+        let mut transit = Transit { lost: self.blocks(from, to), ..Transit::default() };
+        for (_, link_fault, met) in &mut self.faults {
+            match *link_fault {
+                _ if transit.lost => break,
+                LinkFault::Lose(share) if rng.random_bool(share) => transit.lost = true,
                 LinkFault::Delay(share, most) if rng.random_bool(share) => {
-                    fate.delay += most.mul_f64(rng.random());
+                    transit.delay += most.mul_f64(rng.random());
                 }
                 LinkFault::Repeat(share, most) if rng.random_bool(share) => {
-                    fate.copy = Some(most.mul_f64(rng.random::<f64>().powi(2)));
+                    transit.copy = Some(most.mul_f64(rng.random::<f64>().powi(2)));
                 }
                 _ => continue,
             }
             *met = true;
         }
-        fate
+        transit
     }
 }
 

@@ -46,12 +46,13 @@ impl Outcome {
         }
     }
 
-    pub(crate) fn figures(&self) -> [(String, &'static str); 5] {
+    pub(crate) fn figures(&self) -> [(String, &'static str); 6] {
         let findings = &self.findings;
         [
             (findings.ids, "IDs"),
             (findings.duplicates, "duplicates"),
             (findings.leases, "leases"),
+            (findings.adoptions, "adoptions"),
             (findings.handovers, "hand-overs"),
             (findings.faults_fired(), "faults fired"),
         ]
@@ -78,7 +79,14 @@ impl Outcome {
             }
         }
         match self.findings.verdict() {
-            Verdict::Pass => {}
+            Verdict::Pass if self.findings.unpreventable == 0 => {}
+            Verdict::Pass => {
+                let count = grouped(self.findings.unpreventable);
+                notes += &format!(
+                    "{count} IDs repeated where no rule can prevent it: inside a clone's running \
+                     window, or before a cluster had evidence of a lost history\n"
+                );
+            }
             Verdict::Fail => notes += &format!("replay: {}\n", self.replay),
             Verdict::Inconclusive => {
                 notes += &format!("{}: run for longer\n", self.findings.doubts().join("; "));
@@ -99,7 +107,10 @@ impl Outcome {
             "verdict": self.verdict(),
             "ids": findings.ids,
             "duplicates": findings.duplicates,
+            "unpreventable_duplicates": findings.unpreventable,
             "leases": findings.leases,
+            "adoptions": findings.adoptions,
+            "alarms": findings.alarms,
             "handovers": findings.handovers,
             "faults": findings.faults_fired(),
             "faults_by_kind": findings.faults,

@@ -49,6 +49,26 @@ pub(crate) enum Kind {
     WipeNode,
     Restore,
     WipeCluster,
+    // Only the simulator carries out the rest.
+    OldBackup,
+    RestoreTwice,
+    RestoreAfterWait,
+    RaiseAndRestore,
+    LowerAndRestore,
+    EdgeClocks,
+    RestoreBehind,
+    StrayAgent,
+    ChangeLayout,
+    RollBack,
+    FalseFirstBoot,
+    ForcedFirstBoot,
+    LostLimits,
+    RaiseLimits,
+    LowerLimits,
+    RecreatePool,
+    Reserve,
+    Clone,
+    Upgrade,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -67,9 +87,12 @@ const NODE_CLOCKS: u8 = 2;
 const MEMBERSHIP: u8 = 4;
 const PARTITION: u8 = 8;
 const AGENT_PROCESSES: u8 = 16;
-const WHOLE_CLUSTER: u8 = NODE_PROCESSES | NODE_CLOCKS | MEMBERSHIP | PARTITION;
+const LIMITS: u8 = 32;
+const POOLS: u8 = 64;
+const CLONES: u8 = 128;
+const WHOLE_CLUSTER: u8 = !AGENT_PROCESSES;
 
-const KINDS: [(Kind, Family, u8); 29] = [
+const KINDS: [(Kind, Family, u8); 48] = [
     (Kind::LeaderCutOff, Family::Network, PARTITION),
     (Kind::Split, Family::Network, PARTITION),
     (Kind::OneWay, Family::Network, PARTITION),
@@ -99,9 +122,46 @@ const KINDS: [(Kind, Family, u8); 29] = [
     (Kind::WipeNode, Family::Operator, MEMBERSHIP),
     (Kind::Restore, Family::Operator, WHOLE_CLUSTER),
     (Kind::WipeCluster, Family::Operator, WHOLE_CLUSTER),
+    (Kind::OldBackup, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RestoreTwice, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RestoreAfterWait, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RaiseAndRestore, Family::Operator, WHOLE_CLUSTER),
+    (Kind::LowerAndRestore, Family::Operator, WHOLE_CLUSTER),
+    (Kind::EdgeClocks, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RestoreBehind, Family::Operator, WHOLE_CLUSTER),
+    (Kind::StrayAgent, Family::Operator, WHOLE_CLUSTER),
+    (Kind::ChangeLayout, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RollBack, Family::Operator, WHOLE_CLUSTER),
+    (Kind::FalseFirstBoot, Family::Operator, WHOLE_CLUSTER),
+    (Kind::ForcedFirstBoot, Family::Operator, WHOLE_CLUSTER),
+    (Kind::LostLimits, Family::Operator, WHOLE_CLUSTER),
+    (Kind::RaiseLimits, Family::Operator, LIMITS),
+    (Kind::LowerLimits, Family::Operator, LIMITS),
+    (Kind::RecreatePool, Family::Operator, POOLS),
+    (Kind::Reserve, Family::Operator, POOLS),
+    (Kind::Clone, Family::Process, AGENT_PROCESSES | CLONES),
+    (Kind::Upgrade, Family::Operator, 0),
 ];
 
 impl Kind {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        KINDS.into_iter().map(|(kind, ..)| kind)
+    }
+
+    /// Whether both engines can carry it out.
+    pub(crate) fn suits_processes(self) -> bool {
+        self <= Self::WipeCluster
+    }
+
+    /// Whether it ends the cluster's history, for a restore or a mistake to follow.
+    pub(crate) fn loses_history(self) -> bool {
+        self.claims() == WHOLE_CLUSTER
+    }
+
+    pub(crate) fn skews_nodes(self) -> bool {
+        self.claims() == NODE_CLOCKS
+    }
+
     pub(crate) fn family(self) -> Family {
         KINDS[self as usize].1
     }
@@ -151,12 +211,13 @@ pub(crate) struct Round {
 pub(crate) struct Plan {
     rng: Rng,
     pace: Pace,
+    kinds: Vec<Kind>,
     deck: Vec<Kind>,
 }
 
 impl Plan {
-    pub(crate) fn new(seed: u64, pace: Pace) -> Self {
-        Self { rng: Rng::seed_from_u64(seed), pace, deck: Vec::new() }
+    pub(crate) fn new(seed: u64, pace: Pace, kinds: impl Iterator<Item = Kind>) -> Self {
+        Self { rng: Rng::seed_from_u64(seed), pace, kinds: kinds.collect(), deck: Vec::new() }
     }
 
     /// Plans these kinds in place of the rest of the deck.
@@ -165,9 +226,9 @@ impl Plan {
     }
 
     pub(crate) fn next_round(&mut self) -> Round {
-        let Self { rng, pace, deck } = self;
+        let Self { rng, pace, kinds, deck } = self;
         if deck.is_empty() {
-            deck.extend(KINDS.map(|(kind, ..)| kind));
+            deck.clone_from(kinds);
             deck.shuffle(rng);
         }
         let (size, mut claimed, mut faults) = (rng.random_range(1..=5), 0, Vec::new());
@@ -196,7 +257,7 @@ mod tests {
 
     #[test]
     fn every_kind_comes_once_before_any_comes_twice() {
-        let mut plan = Plan::new(7, PACE);
+        let mut plan = Plan::new(7, PACE, Kind::all());
         let faults = std::iter::repeat_with(|| plan.next_round()).flat_map(|round| round.faults);
         let mut kinds: Vec<_> = faults.map(|(kind, _)| kind).take(KINDS.len()).collect();
         kinds.sort();
@@ -205,11 +266,12 @@ mod tests {
 
     #[test]
     fn no_coordinator_clock_is_wrong_during_a_restore() {
-        let mut plan = Plan::new(7, PACE);
+        let mut plan = Plan::new(7, PACE, Kind::all());
         for round in std::iter::repeat_with(|| plan.next_round()).take(2000) {
             let has = |kinds: &[Kind]| round.faults.iter().any(|(kind, _)| kinds.contains(kind));
             let clocks = has(&[Kind::LeaderClock, Kind::FollowerClock, Kind::AllClocks]);
-            assert!(!(clocks && has(&[Kind::Restore, Kind::WipeCluster])), "{round:?}");
+            let loss = has(&[Kind::Restore, Kind::WipeCluster, Kind::OldBackup, Kind::RollBack]);
+            assert!(!(clocks && loss), "{round:?}");
         }
     }
 }

@@ -103,7 +103,8 @@ impl Timeline<'_> {
             let grants = indexes.iter().map(|index| &leases.all[*index]);
             let grants: Vec<_> = grants.map(|lease| (lease.granted(), lease)).collect();
             let bars = spans(&grants).filter_map(|((from, next), lease)| {
-                let (agent, term) = (lease.agents.first()?, lease.term(Moment::NEVER)?);
+                let agent = lease.agents.first()?;
+                let term = lease.term(*agent, Moment::NEVER)?;
                 let (class, label) = (format!("hue{}", agent.slot % 8), format!("a{}", agent.slot));
                 Some(self.bar((from, next.min(term.deadline)), class, label, &lease.to_string()))
             });

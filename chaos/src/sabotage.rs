@@ -4,6 +4,7 @@ use flakelease_common::safeguard::Safeguard::{self, *};
 use flakelease_common::safeguard::Safeguards;
 
 use crate::check::{Check, Findings};
+use crate::plan::Kind;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sabotage {
@@ -11,10 +12,12 @@ pub(crate) struct Sabotage {
     removes: &'static [Safeguard],
     /// The check that must fail. Others may fail too.
     pub caught_by: Check,
+    /// The fault that the rule is there for, if it is a rare one. The simulator plans it first.
+    pub needs: Option<Kind>,
 }
 
 const fn sabotage(name: &'static str, removes: &'static [Safeguard], caught_by: Check) -> Sabotage {
-    Sabotage { name, removes, caught_by }
+    Sabotage { name, removes, caught_by, needs: None }
 }
 
 pub(crate) static SABOTAGES: &[Sabotage] = &[
@@ -42,10 +45,42 @@ pub(crate) static SABOTAGES: &[Sabotage] = &[
     sabotage("reuse-token", &[FreshToken], Check::Overlap),
     sabotage("release-before-seal", &[SealBeforeRelease], Check::InWindow),
     sabotage("no-seal-on-loss", &[SealOnLoss], Check::Halts),
-    sabotage("forget-last-tick", &[NextLeaseAboveLast], Check::Order),
+    sabotage("forget-last-tick", &[NextLeaseAboveLast], Check::Order).under(Kind::Revoke),
+    sabotage("wait-two-skews", &[WaitThreeSkews], Check::Overlap).under(Kind::EdgeClocks),
+    sabotage("wait-lowered-limits", &[WaitLargestLimits], Check::Overlap)
+        .under(Kind::LowerAndRestore),
+    sabotage("backup-lacks-limits", &[BackupHasNewLimits], Check::Overlap)
+        .under(Kind::RaiseAndRestore),
+    sabotage("restore-ignores-clock", &[RestoreChecksClock], Check::Overlap)
+        .under(Kind::RestoreBehind),
+    sabotage("restore-any-layout", &[RestoreGuardsLayout], Check::Overlap).under(Kind::OldBackup),
+    sabotage("ignore-rollback", &[NoticeRollback], Check::Overlap).under(Kind::RollBack),
+    sabotage("trust-first-boot", &[NoticeFalseFirstBoot], Check::Overlap)
+        .under(Kind::FalseFirstBoot),
+    sabotage("ignore-larger-limits", &[EvidenceLengthensWait], Check::Overlap)
+        .under(Kind::LostLimits),
+    sabotage("ignore-shown-epoch", &[EvidenceRaisesEpoch], Check::Epochs)
+        .under(Kind::ForcedFirstBoot),
+    sabotage("ignore-claimed-window", &[EvidenceRaisesCeilings], Check::Overlap)
+        .under(Kind::ForcedFirstBoot),
+    sabotage("adopt-ending-window", &[AdoptMargin], Check::Overlap).under(Kind::EdgeClocks),
+    sabotage("adopt-short-ttl", &[AdoptLongTtl], Check::Epochs).under(Kind::RestoreAfterWait),
+    sabotage("adopt-any-lineage", &[AdoptLineage], Check::Overlap).under(Kind::StrayAgent),
+    sabotage("adopt-any-layout", &[AdoptLayout], Check::Adoption).under(Kind::ChangeLayout),
+    sabotage("adopt-taken-workers", &[AdoptFreeWorkers], Check::Overlap).under(Kind::RollBack),
+    sabotage("adopt-without-floor", &[AdoptFloor], Check::Overlap).under(Kind::Restore),
+    sabotage("adopt-without-ceiling", &[AdoptCeiling], Check::Adoption).under(Kind::Restore),
+    sabotage("accept-retired-token", &[RetireToken], Check::Clones).under(Kind::Clone),
+    sabotage("keep-token", &[RotateToken], Check::Clones).under(Kind::Clone),
+    sabotage("use-old-reply", &[ReplyAges], Check::Clones).under(Kind::Clone),
+    sabotage("claim-lost-window", &[DropClaim], Check::Evidence).under(Kind::Clone),
 ];
 
 impl Sabotage {
+    const fn under(self, fault: Kind) -> Self {
+        Self { needs: Some(fault), ..self }
+    }
+
     pub(crate) fn named(name: &str) -> Result<&'static Self, String> {
         let found = SABOTAGES.iter().find(|sabotage| sabotage.name == name.trim());
         found.ok_or_else(|| "no such sabotage: `flakelease-chaos sabotages` lists them".to_owned())
@@ -69,5 +104,25 @@ impl Rules {
 impl Safeguards for Rules {
     fn keeps(self, rule: Safeguard) -> bool {
         self.0.is_none_or(|sabotage| !sabotage.removes.contains(&rule))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn each_safeguard_has_a_sabotage_that_removes_it_alone() {
+        // An enum cannot list its variants, and a list kept here would miss a new one.
+        let source = include_str!("../../common/src/safeguard.rs");
+        let variants = source.lines().filter_map(|line| line.trim().strip_suffix(','));
+        let variants = variants.filter(|name| name.chars().all(char::is_alphanumeric));
+        let alone = SABOTAGES.iter().filter(|sabotage| sabotage.removes.len() == 1);
+        assert_eq!(
+            alone.map(|sabotage| format!("{:?}", sabotage.removes[0])).collect::<BTreeSet<_>>(),
+            variants.map(str::to_owned).collect()
+        );
     }
 }

@@ -40,6 +40,8 @@ pub enum Safeguard {
     WaitThreeSkews,
     /// The wait uses the largest limits that the lost history may have granted under.
     WaitLargestLimits,
+    /// The backup that is saved before a limit is raised has the new limit.
+    BackupHasNewLimits,
     /// A restore is refused on clocks that are behind the backup's own time.
     RestoreChecksClock,
     /// After a restore, the layout guard takes each pool as used up to the end of the wait.

@@ -4,38 +4,54 @@ use std::collections::BTreeMap;
 
 use flakelease_common::Epoch;
 
-use super::leases::Lease;
-use super::{Check, Findings, Leases};
+use super::findings::{Check, Findings};
+use super::hidden_loss;
+use super::leases::{Lease, Leases};
 use crate::history::{Call, CallResult, History, Request};
 use crate::moment::Moment;
 
 pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
-    epochs_rise(&leases.all, findings);
+    epochs_rise(history, &leases.all, findings);
     closed_is_final(history, leases, findings);
 }
 
-fn epochs_rise(leases: &[Lease], findings: &mut Findings) {
-    let mut by_epoch = BTreeMap::new();
-    // For each lease, the highest among it and those granted before it.
-    let mut highest: Vec<&Lease> = Vec::new();
+fn epochs_rise(history: &History, leases: &[Lease], findings: &mut Findings) {
     for (index, lease) in leases.iter().enumerate() {
-        let before = leases[..index].partition_point(|other| other.granted() < lease.asked);
-        if let Some(twin) = by_epoch.insert(lease.epoch, lease) {
-            findings.breach(Check::Epochs, || format!("{twin} and {lease} share an epoch"));
-        } else if let Some(higher) = highest[..before].last().filter(|h| h.epoch > lease.epoch) {
-            findings.breach(Check::Epochs, || format!("{lease} was asked for after {higher}"));
+        let conflict = leases[..index].iter().filter(|it| it.epoch >= lease.epoch).find(|it| {
+            (it.epoch == lease.epoch || it.granted() < lease.asked)
+                && !hidden_loss::allows_epoch(history, it, lease)
+                && !follows_quick_restore(history, it, lease)
+        });
+        match conflict {
+            Some(twin) if twin.epoch == lease.epoch => {
+                findings.breach(Check::Epochs, || format!("{twin} and {lease} share an epoch"));
+            }
+            Some(higher) => {
+                findings.breach(Check::Epochs, || format!("{lease} was asked for after {higher}"));
+            }
+            None => {}
         }
-        let so_far = highest.last().copied().filter(|other| other.epoch > lease.epoch);
-        highest.push(so_far.unwrap_or(lease));
     }
 }
 
-fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) {
-    let mut closed = BTreeMap::<Epoch, (Moment, &str)>::new();
-    let mut close = |epoch, at, how| {
-        let earliest = closed.entry(epoch).or_insert((at, how));
-        *earliest = (at, how).min(*earliest);
+/// An adoption takes its epoch from the clock at the restore, and the last cluster's clock may have
+/// been two skews ahead. So when two restores are that close, an adopted epoch rises only for its
+/// agent and its workers.
+fn follows_quick_restore(history: &History, earlier: &Lease, later: &Lease) -> bool {
+    let restored = |lease: &Lease| {
+        let in_place = history.alarms.iter().map(|(at, _)| at);
+        history.restores.iter().chain(in_place).copied().filter(|at| *at <= lease.granted()).max()
     };
+    let is_quick = |(first, second)| first < second && second <= first + 2 * history.max_skew;
+    later.is_adopted
+        && restored(earlier).zip(restored(later)).is_some_and(is_quick)
+        && !later.agents.iter().any(|agent| earlier.agents.contains(agent))
+        && !later.workers.iter().any(|worker| earlier.workers.contains(worker))
+}
+
+fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) {
+    let mut closed = BTreeMap::<Epoch, Vec<(Moment, &str)>>::new();
+    let mut close = |epoch, at, how| closed.entry(epoch).or_default().push((at, how));
     for call in history.calls.iter().filter(|call| call.answer == CallResult::Closed) {
         if let Some(epoch) = subject(call) {
             close(epoch, call.answered, "the cluster said so");
@@ -48,10 +64,22 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
     }
     for mut indexes in leases.by_worker().into_values() {
         indexes.sort_by_key(|index| leases.all[*index].epoch);
-        let mut regranted = Moment::NEVER;
-        for lease in indexes.into_iter().rev().map(|index| &leases.all[index]) {
-            close(lease.epoch, regranted, "one of its workers was granted again");
-            regranted = regranted.min(lease.granted());
+        let grants: Vec<_> = indexes.into_iter().map(|index| &leases.all[index]).collect();
+        for (place, lease) in grants.iter().enumerate() {
+            // A lost lease with a higher epoch came before this one, and so did not close it.
+            let later = grants[place + 1..].iter();
+            let later = later.filter(|other| !hidden_loss::allows_epoch(history, other, lease));
+            if let Some(regranted) = later.map(|other| other.granted()).min() {
+                close(lease.epoch, regranted, "one of its workers was granted again");
+            }
+        }
+    }
+
+    // An epoch that such an adoption used again names two leases, and no answer says which.
+    for later in leases.all.iter().filter(|lease| lease.is_adopted) {
+        let mut twins = leases.all.iter().filter(|earlier| earlier.epoch == later.epoch);
+        if twins.any(|earlier| follows_quick_restore(history, earlier, later)) {
+            closed.remove(&later.epoch);
         }
     }
 
@@ -61,7 +89,10 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
         else {
             continue;
         };
-        if let Some((at, how)) = closed.get(&epoch).filter(|(at, _)| *at < call.sent) {
+        let binding = closed.get(&epoch).into_iter().flatten().filter(|(at, _)| {
+            *at < call.sent && !hidden_loss::allows_reopening(history, epoch, *at, call.answered)
+        });
+        if let Some((at, how)) = binding.min() {
             findings.breach(Check::Closed, || {
                 format!("lease {epoch} was closed by {at} ({how}), but open after {}", call.sent)
             });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Check, Findings};
+use super::findings::{Check, Findings};
 use crate::agent_id::AgentId;
 use crate::history::History;
 use crate::ids::Burst;

@@ -40,6 +40,11 @@ impl<'a> Chains<'a> {
         self.calls.get(&token).into_iter().flatten().copied()
     }
 
+    /// When a token was first sent.
+    pub(super) fn first_shown(&self, name: Name) -> Moment {
+        self.showing(name).map(|call| call.sent).min().unwrap_or(Moment::NEVER)
+    }
+
     /// When the first request was sent that can have won a lease. A window starts at the clock
     /// reading of the request that won it.
     pub(super) fn first_to_acquire(&self, name: Name, fits: impl Fn(WallTime) -> bool) -> Moment {
@@ -62,7 +67,8 @@ impl<'a> Chains<'a> {
     /// answer about tokens that it has replaced.
     pub(super) fn was_awaited(&self, renewal: &Call) -> bool {
         let Request::Renew { token, next, .. } = renewal.request else { return false };
-        !self.showing(token.to_bytes()).any(|call| match (call.request, next) {
+        let mut own = self.showing(token.to_bytes()).filter(|call| call.by == renewal.by);
+        !own.any(|call| match (call.request, next) {
             (Request::Renew { next: Some(_), .. }, None) => call.sent < renewal.heard,
             (request, Some(_)) if request == renewal.request => {
                 matches!(call.answer, CallResult::Granted(_)) && call.heard < renewal.heard

@@ -9,7 +9,10 @@ use std::collections::binary_heap::PeekMut;
 
 use flakelease_common::Id;
 
-use super::{Check, Findings, Leases};
+use super::findings::{Check, Findings};
+use super::hidden_loss;
+use super::leases::{Lease, Leases};
+use crate::agent_id::AgentId;
 use crate::history::History;
 use crate::ids::{Burst, Ids};
 
@@ -21,7 +24,8 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
     let mut heap = BinaryHeap::<Reverse<(u64, usize)>>::new();
     let mut open: Vec<(&Burst, Ids<'_>)> = Vec::new();
     let mut vacant = Vec::new();
-    let mut previous = None;
+    // The latest ID, with each burst that has it.
+    let mut minters: Vec<(u64, &Burst)> = Vec::new();
     loop {
         while let Some(burst) =
             waiting.pop_if(|next| heap.peek().is_none_or(|Reverse((id, _))| next.first <= *id))
@@ -38,16 +42,45 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
         let Some(mut lowest) = heap.peek_mut() else { return };
         let Reverse((id, place)) = *lowest;
         let (burst, rest) = &mut open[place];
-        if let Some((_, other)) = previous.filter(|(last, _)| *last == id) {
-            findings.duplicates += 1;
-            findings.breach(Check::Unique, || describe(history, leases, id, [other, burst]));
+        if minters.last().is_some_and(|(last, _)| *last != id) {
+            minters.clear();
         }
-        previous = Some((id, *burst));
+        let mut others = minters.iter().map(|(_, other)| [*other, *burst]);
+        match others.find(|pair| !is_unpreventable(history, leases, id, *pair)) {
+            Some(pair) => {
+                findings.duplicates += 1;
+                findings.breach(Check::Unique, || describe(history, leases, id, pair));
+            }
+            None => findings.unpreventable += u64::from(!minters.is_empty()),
+        }
+        minters.push((id, *burst));
         match rest.next() {
             Some(next) => *lowest = Reverse((next, place)),
             None => vacant.push(PeekMut::pop(lowest).0.1),
         }
     }
+}
+
+/// Whether the guarantees allow this repeat: in the window that two clones share, which either may
+/// also hand back to a third agent, or between a lost window and one granted in ignorance of it.
+fn is_unpreventable(history: &History, leases: &Leases, id: u64, bursts: [&Burst; 2]) -> bool {
+    let Some(parts) = history.layout.decode(Id::from_bits(id)) else { return false };
+    let [Some(one), Some(other)] = bursts.map(|Burst { source, .. }| {
+        let (index, _) = leases.covering(source.agent, &parts, source.finished)?;
+        Some((source.agent, &leases.all[index]))
+    }) else {
+        return false;
+    };
+    let by_cloning = |(agent, lease): (AgentId, &Lease), other: AgentId| {
+        let twin = lease.agents.iter().find(|twin| **twin != agent);
+        lease.is_shared_at(parts.tick)
+            && twin.is_some_and(|twin| *twin == other || lease.is_released_by(*twin))
+    };
+    one.0 != other.0
+        && (by_cloning(one, other.0)
+            || by_cloning(other, one.0)
+            || (one.1.origin != other.1.origin
+                && hidden_loss::allows_overlap(history, leases, [one.1, other.1])))
 }
 
 fn describe(history: &History, leases: &Leases, id: u64, bursts: [&Burst; 2]) -> String {

@@ -1,23 +1,36 @@
 //! Windows never overlap, and an agent mints only inside its own, and only while it may.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use flakelease_common::{Id, Parts};
+use flakelease_common::{Id, Parts, Tick};
 
-use super::leases::{Lease, Term};
-use super::{Check, Findings, Leases};
+use super::findings::{Check, Findings};
+use super::hidden_loss;
+use super::leases::{Lease, Leases, Term};
 use crate::history::History;
 use crate::ids::{Burst, Source};
 
 pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
-    let mut used = BTreeSet::new();
+    let (mut used, mut outlived) = (BTreeSet::new(), BTreeMap::new());
     for burst in history.bursts.all() {
-        check_burst(history, leases, burst, findings, |lease, id| {
-            used.insert((lease, id.worker));
+        check_burst(history, leases, burst, findings, |index, id| {
+            used.insert((index, id.worker));
+            let lease = &leases.all[index];
+            if lease.cloning.is_some() && !lease.is_shared_at(id.tick) {
+                let twins: &mut BTreeSet<_> = outlived.entry(lease.origin).or_default();
+                twins.insert(burst.source.agent);
+            }
         });
     }
-    for lease in leases.all.iter().filter(|lease| lease.agents.len() > 1) {
-        findings.breach(Check::Overlap, || format!("{lease} has more than one holder"));
+    for (origin, _) in outlived.into_iter().filter(|(_, twins)| twins.len() > 1) {
+        let lease = &leases.all[origin];
+        findings.breach(Check::Clones, || format!("both clones minted on under {lease}"));
+    }
+    for lease in &leases.all {
+        if lease.agents.len() > 1 + usize::from(lease.cloning.is_some()) {
+            findings.breach(Check::Overlap, || format!("{lease} has more than one holder"));
+        }
+        keeps_off_reservations(history, lease, findings);
     }
     for (worker, mut indexes) in leases.by_worker() {
         indexes.retain(|index| leases.all[*index].floor < leases.all[*index].ceiling());
@@ -26,7 +39,9 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
             let later = indexes[place + 1..].iter().map(|index| &leases.all[*index]);
             // An adopted lease is meant to share its window with the one that it carries on.
             for later in later.take_while(|later| later.floor < earlier.ceiling()) {
-                if later.origin != earlier.origin {
+                if later.origin != earlier.origin
+                    && !hidden_loss::allows_overlap(history, leases, [earlier, later])
+                {
                     let describe = || format!("worker {worker} is in both {earlier} and {later}");
                     findings.breach(Check::Overlap, describe);
                 }
@@ -35,6 +50,21 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
         indexes.retain(|index| used.contains(&(*index, worker)));
         let passed = |pair: &&[usize]| leases.all[pair[0]].agents != leases.all[pair[1]].agents;
         findings.handovers += indexes.windows(2).filter(passed).count() as u64;
+    }
+}
+
+fn keeps_off_reservations(history: &History, lease: &Lease, findings: &mut Findings) {
+    // A cluster that knows nothing of the lost history knows none of its reservations.
+    if history.hidden_loss.as_ref().is_some_and(|loss| loss.unaware().contains(&lease.granted())) {
+        return;
+    }
+    for (worker, ticks) in history.reservations.iter().filter(|(id, _)| lease.workers.contains(id))
+    {
+        if lease.floor.max(ticks.start) < lease.ceiling().min(ticks.end) {
+            findings.breach(Check::Overlap, || {
+                format!("worker {worker} is in {lease}, and reserved from tick {}", ticks.start)
+            });
+        }
     }
 }
 
@@ -65,9 +95,10 @@ fn check_burst(
             continue;
         };
         on_use(index, &parts);
-        let on_clock = layout.round_down(lowest)..=layout.round_down(highest);
+        let lease = &leases.all[index];
+        let on_clock = lease.layout.round_down(lowest)..=lease.layout.round_down(highest);
         let fault = if on_clock.contains(&parts.tick) {
-            overstayed(&leases.all[index], term, source)
+            overstayed(lease, term, source, parts.tick)
         } else {
             Some(format!("with the time {}, while its clock read {highest}", parts.time))
         };
@@ -79,11 +110,14 @@ fn check_burst(
     }
 }
 
-fn overstayed(lease: &Lease, term: Term, source: &Source) -> Option<String> {
-    if source.started > term.deadline {
+fn overstayed(lease: &Lease, term: Term, source: &Source, tick: Tick) -> Option<String> {
+    // The monotonic clock of a snapshot may stand still until it is resumed.
+    let is_copy = lease.cloning.is_some_and(|cloning| cloning.twins[1] == source.agent);
+    let lost = lease.heard_lost(source.agent);
+    if source.started > term.deadline && !(is_copy && lease.is_shared_at(tick)) {
         Some(format!("though {lease} had run out at {}", term.deadline))
-    } else if source.started > lease.heard_closed {
-        Some(format!("though it heard at {} that {lease} was closed", lease.heard_closed))
+    } else if source.started > lost {
+        Some(format!("though it heard at {lost} that {lease} was lost"))
     } else {
         None
     }

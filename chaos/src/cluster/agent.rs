@@ -14,8 +14,8 @@ use flakelease_common::Id;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::lock;
 use super::machine::{Machine, READINGS};
+use super::mutex::lock;
 use super::wire::Report;
 use crate::POOL;
 use crate::agent_id::AgentId;

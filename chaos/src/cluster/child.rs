@@ -26,13 +26,13 @@ pub(crate) fn main() -> Result<()> {
         .init();
 
     // A runtime would swallow the panic of a task.
-    let (witness, print) = (machine.clone(), std::panic::take_hook());
+    let (reporter, print) = (machine.clone(), std::panic::take_hook());
     std::panic::set_hook(Box::new(move |panic| {
         print(panic);
-        witness.report(&Report::Panicked(panic.to_string()));
+        reporter.report(&Report::Panicked(panic.to_string()));
     }));
     let listener = machine.clone();
-    std::thread::spawn(move || listener.obey());
+    std::thread::spawn(move || listener.follow_orders());
 
     let rng = Rng::seed_from_u64(seed);
     match role {

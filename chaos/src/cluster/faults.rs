@@ -5,8 +5,8 @@ use flakelease_common::{Clock, SystemClock};
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::AGENTS;
 use super::rig::Rig;
+use super::settings::AGENTS;
 use super::wire::Order;
 use crate::fault::{Action, Disk, Targets, aim};
 use crate::history::Activity;
@@ -49,8 +49,8 @@ impl Rig {
         let fault = self.shared.state().history.begin_fault(kind, action.detail(), now());
         // Faults of clocks and disks have fired when a child reports that it felt them.
         let fired = match action {
-            Action::Network(trouble) => {
-                self.shared.state().network.impose(fault, trouble);
+            Action::Network(link_fault) => {
+                self.shared.state().network.impose(fault, link_fault);
                 sleep_until(end).await;
                 self.shared.state().network.lift(fault)
             }

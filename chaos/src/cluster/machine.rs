@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use flakelease_common::{Clock, MonoTime, SystemClock, WallTime};
 
-use super::lock;
+use super::mutex::lock;
 use super::wire::{self, Order, Report, Stopwatch};
 use crate::fault::Disk;
 use crate::moment::Moment;
@@ -58,7 +58,7 @@ impl Machine {
     }
 
     /// Carries out what the supervisor says, and exits when it has gone.
-    pub(super) fn obey(&self) {
+    pub(super) fn follow_orders(&self) {
         while let Some(order) = wire::read(&mut io::stdin()) {
             match order {
                 Order::Clock(fault, skew) => {

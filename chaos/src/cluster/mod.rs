@@ -5,16 +5,18 @@ mod agent;
 pub(crate) mod child;
 mod faults;
 mod machine;
+mod mutex;
 mod node;
 mod operator;
 mod process;
 mod proxy;
 mod rig;
+mod settings;
 mod state;
 mod wire;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -25,39 +27,28 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use self::rig::Rig;
+pub(crate) use self::settings::{AGENTS, Settings};
+use self::settings::{POLL_INTERVAL, STEP_TIMEOUT};
 use self::state::Shared;
 use self::wire::Order;
 use crate::check::{Findings, check, tally_faults};
 use crate::history::{Healing, History};
 use crate::network::Party;
 use crate::outcome::grouped;
-use crate::plan::{Kind, Pace, Plan};
-use crate::sabotage::Rules;
+use crate::plan::{Kind, Plan};
 
-pub(crate) const AGENTS: u8 = 8;
 /// Four workers, each with 512 IDs a tick. That is few enough for a tick to be used up, and for
 /// two agents that share a worker to collide at once.
 const FIELDS: &str = "time:41,worker:2,sequence:9";
 const TICK: Duration = Duration::from_millis(4);
 /// How much longer than asked a run may go on, if it has shown nothing yet.
 const OVERTIME: Duration = Duration::from_secs(90);
-/// How long a cluster with no faults may take over anything, on however busy a machine.
-const STEP_TIMEOUT: Duration = Duration::from_secs(90);
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub nodes: u8,
-    pub duration: Duration,
-    pub pace: Pace,
-    pub seed: u64,
-    pub rules: Rules,
-}
 
 /// Runs a cluster in `dir`. Ctrl-C or SIGTERM ends the run, with no healing, and gives what there is.
 pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
     let layout = Layout::new(FIELDS, Some(TICK), Some(crate::ORIGIN))?;
-    let shared = Arc::new(Shared::new(History { layout, ..History::default() }, settings.seed));
+    let history = History { layout, max_skew: settings.pace.max_skew, ..History::default() };
+    let shared = Arc::new(Shared::new(history, settings.seed));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let rig = Rig::new(settings, dir, &shared).await?;
@@ -85,7 +76,8 @@ async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Setti
     agents.iter().try_for_each(|agent| rig.start(*agent))?;
     wait_until(|| rig.shared.state().history.bursts.count() > 0).await;
 
-    let (mut plan, started, mut shown) = (Plan::new(seed, pace), Instant::now(), false);
+    let mut plan = Plan::new(seed, pace, Kind::all().filter(|kind| kind.suits_processes()));
+    let (started, mut shown) = (Instant::now(), false);
     while !duration.is_zero() {
         rig.play(plan.next_round()).await?;
         let overtime = started.elapsed().checked_sub(duration);
@@ -141,9 +133,4 @@ async fn show_progress(shared: &Shared, bar: &ProgressBar) {
         bar.set_message(format!("{ids} IDs, {faults} faults, {doing}"));
         bar.set_position(shared.stopwatch.now().elapsed().as_secs());
     }
-}
-
-/// A panic is reported where it happens, and what it guarded is still worth reading.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

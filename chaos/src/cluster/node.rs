@@ -12,8 +12,9 @@ use flakelease_coordinator::{Node, NodeConfig};
 use rand::RngExt;
 
 use super::machine::Machine;
+use super::mutex::lock;
+use super::settings::POLL_INTERVAL;
 use super::wire::Report;
-use super::{POLL_INTERVAL, lock};
 use crate::fault::Disk;
 use crate::history::digest;
 use crate::plan::Rng;

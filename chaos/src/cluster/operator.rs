@@ -9,7 +9,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::rig::Rig;
-use super::{POLL_INTERVAL, STEP_TIMEOUT};
+use super::settings::{POLL_INTERVAL, STEP_TIMEOUT};
 use crate::POOL;
 use crate::network::Party;
 

@@ -14,8 +14,9 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use flakelease_agent::simulation::Call as AgentCall;
 use flakelease_common::Lease;
+use flakelease_common::evidence::{EVIDENCE_HEADER, Evidence};
 use flakelease_common::net::client::{Endpoint, HttpClient};
-use flakelease_common::protocol::{ErrorBody, ErrorCode, Validity};
+use flakelease_common::protocol::{ErrorBody, Validity};
 use rand::RngExt;
 use serde_json::from_slice;
 use tokio::net::TcpListener;
@@ -73,7 +74,12 @@ async fn relay(State(proxy): State<Arc<Proxy>>, head: Parts, body: Bytes) -> Res
         Caller::Agent(slot) => Some(Party::Agent(slot)),
         Caller::Operator => None,
     };
-    let call = about_lease(&head, &body).map(|r| Call::new(r, proxy.shared.stopwatch.now()));
+    let evidence = head.headers.get(EVIDENCE_HEADER);
+    let evidence = evidence.and_then(|header| from_slice::<Evidence>(header.as_bytes()).ok());
+    let call = about_lease(&head, &body).map(|request| Call {
+        evidence: evidence.as_ref().map(Into::into),
+        ..Call::new(request, proxy.shared.stopwatch.now())
+    });
     let deliver = |delay| {
         let (proxy, head, body) = (Arc::clone(&proxy), head.clone(), body.clone());
         let index = call.clone().map(|call| proxy.record(call));
@@ -85,7 +91,7 @@ async fn relay(State(proxy): State<Arc<Proxy>>, head: Parts, body: Bytes) -> Res
         }
     };
 
-    let there = proxy.fate(sender, node);
+    let there = proxy.transit(sender, node);
     if !there.lost {
         if let Some(later) = there.copy {
             tokio::spawn(deliver(there.delay + later));
@@ -98,7 +104,7 @@ async fn relay(State(proxy): State<Arc<Proxy>>, head: Parts, body: Bytes) -> Res
             deliver(there.delay).await
         };
         let Some(reply) = reply else { return StatusCode::BAD_GATEWAY.into_response() };
-        let back = proxy.fate(node, sender);
+        let back = proxy.transit(node, sender);
         if !back.lost {
             pause(back.delay).await;
             return reply.into_response();
@@ -117,7 +123,7 @@ async fn pause(delay: Duration) {
 }
 
 impl Proxy {
-    fn fate(&self, from: Option<Party>, to: Option<Party>) -> Transit {
+    fn transit(&self, from: Option<Party>, to: Option<Party>) -> Transit {
         let state = &mut *self.shared.state();
         let carry = |(from, to)| state.network.carry(from, to, &mut state.rng);
         from.zip(to).map(carry).unwrap_or_default()
@@ -145,13 +151,9 @@ impl Proxy {
         call.answered = self.shared.stopwatch.now();
         let validity = |v: Validity| if v.open { CallResult::Open } else { CallResult::Closed };
         let answer = match call.request {
-            _ if !status.is_success() => from_slice(body).map(|ErrorBody { error, .. }| {
-                if error.code == ErrorCode::LeaseClosed {
-                    CallResult::Closed
-                } else {
-                    CallResult::Unknown
-                }
-            }),
+            _ if !status.is_success() => {
+                from_slice(body).map(|ErrorBody { error, .. }| error.code.into())
+            }
             Request::Acquire { .. } | Request::Renew { .. } => {
                 from_slice(body).map(|lease: Lease| (&lease).into())
             }

@@ -12,9 +12,9 @@ use rand::RngExt;
 
 use super::process::Process;
 use super::proxy::{self, Caller};
+use super::settings::{AGENTS, Settings};
 use super::state::Shared;
 use super::wire::{ChildConfig, Order, Role};
-use super::{AGENTS, Settings};
 use crate::agent_id::AgentId;
 use crate::network::Party;
 use crate::plan::Pace;

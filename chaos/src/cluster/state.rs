@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use rand::SeedableRng;
 
+use super::mutex::lock;
 use super::wire::{Report, Stopwatch};
 use crate::agent_id::AgentId;
 use crate::history::{Activity, Applied, History};
@@ -44,7 +45,7 @@ impl Shared {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        super::lock(&self.state)
+        lock(&self.state)
     }
 }
 

@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
-use flakelease_agent::simulation::{Now, SimAgent, Terms};
-use flakelease_common::{Id, Token};
+use flakelease_agent::simulation::{Now, Outcome, SimAgent, Terms};
+use flakelease_common::{Id, MonoTime, Token, WallTime};
+use flakelease_coordinator::simulation::Format;
 use rand::RngExt;
 
 use super::slot::{Delivery, Life};
@@ -13,20 +14,21 @@ use crate::agent_id::AgentId;
 use crate::history::Activity;
 use crate::ids::Source;
 use crate::moment::Moment;
-use crate::skew::Skew;
 use crate::wrong;
 
 impl World {
     /// Runs `act` on the slot's agent, if it has one that is not paused.
-    fn with_agent(&mut self, slot: u8, act: impl FnOnce(&mut Self, &mut Life, Now)) {
+    pub(super) fn with_agent(&mut self, slot: u8, act: impl FnOnce(&mut Self, &mut Life, Now)) {
         let place = &mut self.slots[usize::from(slot)];
         let (fault, runs) = (place.fault, place.inbox.is_none());
         let Some(mut life) = place.life.take_if(|_| runs) else { return };
         // A small correction of the clock, such as between a request and its answer.
         if self.history.healing.is_none() && self.rng.random_ratio(1, 30) {
-            life.standing = Skew::standing(self.pace.max_skew / 2, &mut self.rng);
+            life.standing = self.agent_skew();
         }
-        let now = Now { wall: life.standing.read(fault.read(self.true_time())), mono: self.mono() };
+        let wall = life.standing.read(fault.read(self.true_time()));
+        let now = Now { wall, mono: MonoTime::default() + (self.now.elapsed() - life.mono_lag) };
+        life.latest_reading = life.latest_reading.max(wall);
         act(self, &mut life, now);
         let draw = || Some(Token::from_bits(self.rng.random()));
         if let Some(request) = wrong::agent::poll(self.rules, life.agent.holder(), now, draw) {
@@ -54,7 +56,8 @@ impl World {
             if life.id == delivery.agent {
                 let heard = &mut world.history.calls[delivery.call].heard;
                 *heard = world.now.min(*heard);
-                life.agent.on_reply(now, &delivery.request, &delivery.reply);
+                let outcome = life.agent.on_reply(now, &delivery.request, &delivery.reply);
+                life.is_stray &= !matches!(outcome, Outcome::Installed(_) | Outcome::Adopted(_));
                 world.mint(life, now);
             }
         });
@@ -62,8 +65,9 @@ impl World {
 
     pub(super) fn work(&mut self, slot: u8) {
         let place = &self.slots[usize::from(slot)];
-        if place.is_empty() && !place.killed && self.history.healing.is_none() {
-            self.start_agent(slot);
+        if place.is_empty() && !place.killed && !place.is_spare && self.history.healing.is_none() {
+            let life = self.new_life(slot);
+            self.settle(life);
         }
         let mut pause = self.up_to_ttl_over(3);
         self.with_agent(slot, |world, life, now| {
@@ -80,27 +84,72 @@ impl World {
         self.after(pause, Event::Work(slot));
     }
 
-    fn start_agent(&mut self, slot: u8) {
-        let place = &mut self.slots[usize::from(slot)];
-        let id = AgentId { slot, life: place.lives };
+    pub(super) fn next_id(&mut self, slot: u8) -> AgentId {
+        let lives = &mut self.slots[usize::from(slot)].lives;
+        *lives += 1;
+        AgentId { slot, life: *lives - 1 }
+    }
+
+    /// An agent that asks for the run's shortest TTL, or for the longest that the cluster allows.
+    pub(super) fn new_life(&mut self, slot: u8) -> Life {
+        let id = self.next_id(slot);
         let workers = if self.rng.random_ratio(1, 3) { self.workers.min(2) } else { 1 };
-        let (holder, ttl) = (Some(id.to_string()), Some(self.pace.ttl));
-        let terms = Terms { holder, workers: Some(workers), ttl };
-        place.lives += 1;
-        place.life = Some(Life {
+        let ttl = self.rng.random::<bool>().then_some(self.pace.ttl);
+        let terms = Terms { holder: Some(id.to_string()), workers: Some(workers), ttl };
+        Life {
             id,
             agent: SimAgent::new(terms, self.rng.random(), self.rules),
-            standing: Skew::standing(self.pace.max_skew / 2, &mut self.rng),
+            standing: self.agent_skew(),
             timer: None,
             activity: Activity::Waiting,
             leaves_at: Moment::NEVER,
             stopping: false,
+            outdated: false,
+            is_stray: false,
+            may_be_cloned: self.records.format > Format::V1,
+            longest_ttl: ttl.unwrap_or(self.records.largest.max_ttl),
+            latest_reading: WallTime::default(),
+            mono_lag: Duration::ZERO,
             halfway: None,
-        });
-        self.history.activity.push((self.now, id, Activity::Waiting));
+        }
+    }
+
+    /// Puts an agent in its slot, and lets it run.
+    pub(super) fn settle(&mut self, life: Life) {
+        let AgentId { slot, .. } = life.id;
+        self.history.activity.push((self.now, life.id, life.activity));
+        self.slots[usize::from(slot)].life = Some(life);
+        self.after(Duration::ZERO, Event::Wake(slot));
+    }
+
+    /// Kills or pauses the slot's agent, and tells whether it had one.
+    pub(super) fn halt_agent(&mut self, slot: u8, how: Activity) -> bool {
+        let slot = &mut self.slots[usize::from(slot)];
+        let Some(life) = &mut slot.life else { return false };
+        life.activity = how;
+        self.history.activity.push((self.now, life.id, how));
+        if how == Activity::Paused {
+            slot.inbox.get_or_insert_default();
+        } else {
+            (slot.life, slot.killed) = (None, true);
+        }
+        true
+    }
+
+    /// Ends a pause. The callers may run before the agent's own thread does, or up to `lag` after.
+    pub(super) fn resume(&mut self, slot: u8, lag: Duration) {
+        let Some(inbox) = self.slots[usize::from(slot)].inbox.take() else { return };
+        let wake = std::iter::once(Event::Wake(slot));
+        for event in inbox.into_iter().map(|reply| Event::Deliver(reply.into())).chain(wake) {
+            let delay = lag.mul_f64(self.rng.random());
+            self.after(delay, event);
+        }
     }
 
     fn mint(&mut self, life: &mut Life, now: Now) {
+        if life.is_stray {
+            return;
+        }
         let (agent, clock) = (life.id, (now.wall, now.wall));
         let source = Source { agent, thread: 0, started: self.now, finished: self.now, clock };
         let halfway = life.halfway.take();
@@ -151,7 +200,7 @@ impl World {
     /// From now on each agent stays until it has minted again. Returns those that must.
     pub(super) fn keep_agents(&mut self) -> Vec<AgentId> {
         let lives = self.slots.iter_mut().filter_map(|slot| slot.life.as_mut());
-        let staying = lives.filter(|life| !life.stopping).map(|life| {
+        let staying = lives.filter(|life| !life.stopping && !life.outdated).map(|life| {
             life.leaves_at = Moment::NEVER;
             life.id
         });

@@ -137,9 +137,10 @@ impl Model for Bounds {
                 // The cluster's clock can only refuse, and with this reading it refuses least.
                 let command =
                     Command { now: agent_now + LIMITS.max_skew, op: op_of(&request.call) };
-                let (answer, reply) = answer_of(next.table.apply(self.rules, &command));
+                let (answer, reply) = answer_of(next.table.apply(self.rules, &command), None);
                 // Any other refusal changes only when the agent asks again.
-                *slot = Some((answer != CallResult::Unknown).then_some(reply)?);
+                let matters = !matches!(answer, CallResult::Unknown | CallResult::WrongToken);
+                *slot = Some(matters.then_some(reply)?);
             }
             Step::Hear(index) => {
                 agent.on_reply(at(0), &sent[index].0, sent[index].1.as_ref()?);

@@ -1,6 +1,8 @@
 //! Carries out the plan's faults in the simulated world.
 
-use flakelease_coordinator::simulation::Start;
+use std::time::Duration;
+
+use flakelease_coordinator::simulation::Format;
 
 use super::world::{Event, World};
 use crate::fault::{Action, Disk, Targets, aim};
@@ -18,29 +20,88 @@ impl World {
             return;
         }
         self.rounds_left -= 1;
+        self.save_backup();
         let round = self.plan.next_round();
         for (place, (kind, seed)) in (0..).zip(&round.faults) {
             self.after(round.stagger * place, Event::BeginFault(*kind, *seed));
         }
         let end = round.stagger * round.faults.len() as u32 + round.lasts;
-        self.after(end, Event::EndRound);
-        self.after(end + round.calm, Event::BeginRound);
+        self.after(end, Event::EndRound(round.calm));
     }
 
     pub(super) fn begin_fault(&mut self, kind: Kind, seed: u64) {
+        if !self.is_possible(kind) {
+            return;
+        }
+        if kind.suits_processes() && !kind.loses_history() {
+            return self.begin_action(kind, seed);
+        }
+        let fault = self.history.begin_fault(kind, "as scripted".to_owned(), self.now);
+        self.scripted.push(fault);
+        let mut fired = true;
+        match kind {
+            Kind::RaiseLimits => {
+                self.lower_limits();
+                self.raise_limits();
+            }
+            Kind::LowerLimits => {
+                self.raise_limits();
+                self.later(self.pace.ttl, Self::lower_limits);
+            }
+            Kind::RecreatePool => {
+                self.delete_pool();
+                let gap = self.up_to_ttl_over(2);
+                self.later(gap, |world| world.create_pool(world.history.layout));
+            }
+            Kind::Reserve => return self.reserve(fault, 40),
+            Kind::Clone => fired = self.clone_agent(),
+            Kind::Upgrade => fired = self.upgrade().is_ok(),
+            _ => {
+                let delay = self.records.shared_until.elapsed().saturating_sub(self.now.elapsed());
+                return self.later(delay, move |world| world.lose_history(kind, fault));
+            }
+        }
+        self.history.faults[fault].fired = fired;
+    }
+
+    /// Whether the cluster's format has the fault, and the guarantees say what must hold under it.
+    fn is_possible(&self, kind: Kind) -> bool {
+        let (loss, latest) = (self.history.hidden_loss.as_ref(), self.records.format > Format::V1);
+        let is_unaware = loss.is_some_and(|loss| loss.revealed > self.now);
+        // A rollback can be revealed more than once, with a restore in place each time.
+        let rolled_back = loss.is_some_and(|loss| loss.kind == Kind::RollBack);
+        let waits = self.true_time() < self.replicas.table.not_before();
+        match kind {
+            // A wait and an adoption rest on the cluster's clock.
+            _ if kind.skews_nodes() => !(latest && (waits || is_unaware || rolled_back)),
+            Kind::RollBack | Kind::FalseFirstBoot | Kind::ForcedFirstBoot | Kind::LostLimits => {
+                latest && loss.is_none()
+            }
+            Kind::Clone => latest && !is_unaware && !rolled_back,
+            Kind::ChangeLayout => {
+                latest && !is_unaware && self.history.layout.tick() <= self.pace.max_skew * 3 / 4
+            }
+            Kind::Reserve => !is_unaware,
+            Kind::Upgrade => !latest,
+            Kind::OldBackup | Kind::RestoreTwice | Kind::RecreatePool => true,
+            _ => latest || kind.suits_processes(),
+        }
+    }
+
+    fn begin_action(&mut self, kind: Kind, seed: u64) {
         let lives = self.slots.iter().filter_map(|slot| slot.life.as_ref());
         let targets = Targets {
             members: self.log.members.clone(),
             leader: self.history.last_leader().unwrap_or_default(),
-            agents: self.slots.len() as u8,
+            agents: self.slots.iter().filter(|slot| !slot.is_spare).count() as u8,
             holders: lives.filter(|l| l.activity == Activity::Minting).map(|l| l.id.slot).collect(),
             pace: self.pace,
         };
         let action = aim(kind, seed, &targets);
         let fault = self.history.begin_fault(kind, action.detail(), self.now);
         let fired = match &action {
-            Action::Network(trouble) => {
-                self.network.impose(fault, trouble.clone());
+            Action::Network(link_fault) => {
+                self.network.impose(fault, link_fault.clone());
                 false
             }
             Action::Kill(parties) | Action::Disk(parties, Disk::Failing) => {
@@ -62,35 +123,25 @@ impl World {
                 true
             }
             Action::WipeNode(node) => self.halt(Party::Node(*node), Activity::Gone),
-            Action::Restore { from_backup } => {
-                let backup = || self.replicas.backup(self.node_clock(targets.leader));
-                self.log.backup = from_backup.then(backup);
-                self.after(self.pace.ttl, Event::Restore(fault));
-                false
-            }
+            Action::Restore { .. } => unreachable!("a restore has a script"),
             Action::Disk(..) | Action::Revoke => false,
         };
         self.history.faults[fault].fired = fired;
         self.active.push((fault, action));
     }
 
-    /// A fault of this round that has yet to fire.
-    pub(super) fn unfired(&self, is_wanted: impl Fn(&Action) -> bool) -> Option<usize> {
-        let wanted = self.active.iter().filter(|(_, action)| is_wanted(action));
-        wanted.map(|(fault, _)| *fault).find(|fault| !self.history.faults[*fault].fired)
-    }
-
-    pub(super) fn restore(&mut self, fault: usize) {
-        self.compare_replicas();
-        self.history.restores.push(self.now);
-        self.history.faults[fault].fired = true;
-        self.log.elect(None);
-        self.log.in_doubt.clear();
-        let start = self.log.backup.take().unwrap_or(Start::NoBackup);
-        self.found(start);
-    }
-
-    pub(super) fn end_round(&mut self) {
+    pub(super) fn end_round(&mut self, calm: Duration) {
+        if self.steps_left > 0 {
+            return self.after(self.pace.ttl / 4, Event::EndRound(calm));
+        }
+        self.after(calm, Event::BeginRound);
+        for fault in std::mem::take(&mut self.scripted) {
+            self.history.faults[fault].ended = self.now;
+        }
+        self.stop_surplus_twin();
+        if self.edge.is_some() {
+            self.set_edge(None);
+        }
         for (fault, action) in std::mem::take(&mut self.active) {
             self.history.faults[fault].ended = self.now;
             self.history.faults[fault].fired |= self.network.lift(fault);
@@ -101,11 +152,7 @@ impl World {
         self.log.nodes.iter_mut().for_each(|node| node.down = false);
         for slot in 0..self.slots.len() {
             self.slots[slot].killed = false;
-            // The callers may run before the agent's own thread does, or after it.
-            for delivery in self.slots[slot].inbox.take().into_iter().flatten() {
-                let delay = self.up_to_ttl_over(10);
-                self.after(delay, Event::Deliver(delivery.into()));
-            }
+            self.resume(slot as u8, self.pace.ttl / 10);
         }
     }
 
@@ -115,18 +162,7 @@ impl World {
             Party::Node(node) => {
                 !std::mem::replace(&mut self.log.nodes[usize::from(node)].down, true)
             }
-            Party::Agent(slot) => {
-                let slot = &mut self.slots[usize::from(slot)];
-                let Some(life) = &mut slot.life else { return false };
-                life.activity = how;
-                self.history.activity.push((self.now, life.id, how));
-                if how == Activity::Paused {
-                    slot.inbox = Some(Vec::new());
-                } else {
-                    (slot.life, slot.killed) = (None, true);
-                }
-                true
-            }
+            Party::Agent(slot) => self.halt_agent(slot, how),
         }
     }
 

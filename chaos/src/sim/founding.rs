@@ -1,55 +1,87 @@
-//! Starts a cluster's table, and applies commands to it.
+//! Starts a cluster: on empty disks, from a backup, or on data folders that were put back.
 
-use flakelease_common::WorkerSet;
-use flakelease_coordinator::simulation::{Command, Limits, Op, Outcome, Start};
+use std::sync::Arc;
+use std::time::Duration;
 
+use flakelease_common::WallTime;
+use flakelease_coordinator::simulation::{Command, Format, Limits, Op, Outcome, Start, Table};
+use rand::RngExt;
+
+use super::records::Backup;
 use super::replica::Replicas;
 use super::world::World;
-use crate::history::{Applied, digest};
-use crate::{POOL, wrong};
 
 impl World {
-    pub(super) fn apply(&mut self, command: &Command) -> Outcome {
-        let Replicas { table, from_snapshot, index } = &mut self.replicas;
-        let outcome = wrong::table::apply(self.rules, table, command);
-        // Most commands are refused, and a refusal that changed the first copy shows all the same.
-        if outcome.is_ok() {
-            let _ = wrong::table::apply(self.rules, from_snapshot, command);
-        }
-        *index += 1;
-        outcome
-    }
-
-    /// Records what each copy holds, and restarts the second.
-    pub(super) fn compare_replicas(&mut self) {
-        let Replicas { table, from_snapshot, index } = &self.replicas;
-        let generation = self.history.restores.len() as u32;
-        for (node, table) in [(0, table), (1, from_snapshot)] {
-            let applied = Applied { generation, index: *index, node, digest: digest(table) };
-            self.history.applied.push(applied);
-        }
-        self.replicas.from_snapshot = self.replicas.snapshot();
-    }
-
-    /// Starts a cluster on empty disks.
-    pub(super) fn found(&mut self, start: Start) {
-        self.replicas = Replicas::default();
-        let limits = Limits { max_ttl: self.pace.ttl, max_skew: self.pace.max_skew };
-        let pool = (!matches!(start, Start::Backup { .. })).then(|| {
-            Op::create_pool(
-                POOL.to_owned(),
-                self.history.layout,
-                Some((0..=self.workers - 1).into()),
-                WorkerSet::default(),
-            )
-        });
+    /// Starts a cluster with no backup, and makes its pool.
+    pub(super) fn found(&mut self, start: Start, limits: Limits, force: bool) {
+        self.empty_disks();
+        self.expect(Op::Init { limits, start, not_before: WallTime::default(), force });
         // The table starts with a pool of 1,024 workers, which would only slow its snapshots.
-        let unused = pool.is_some().then(|| Op::DeletePool { name: "default".to_owned() });
-        let now = self.node_clock(self.log.members[0]);
-        for op in [Some(Op::init(limits, start)), unused, pool].into_iter().flatten() {
-            if let Err(refusal) = self.apply(&Command { now, op }) {
-                self.history.breakdowns.push(format!("founding the cluster: {refusal}"));
-            }
+        self.expect(Op::DeletePool { name: "default".to_owned() });
+        self.create_pool(self.history.layout);
+        self.open_for_requests(limits);
+    }
+
+    /// Restores a backup. With `first_try`, the operator tries it on clocks that read that, and
+    /// corrects them afterwards.
+    pub(super) fn restore(&mut self, backup: Backup, first_try: Option<WallTime>) {
+        let Backup { table, taken_at, limits, has_pool, reserved } = backup;
+        let limits = match self.history.hidden_loss {
+            // An operator who has had that lesson gives the largest limits that there ever were.
+            Some(_) => self.records.largest,
+            None if self.rng.random() => self.records.narrow,
+            None => limits,
+        };
+        self.empty_disks();
+        let op = Op::init(limits, Start::Backup { table: Arc::new(table), taken_at });
+        if first_try.is_none_or(|now| self.apply(&Command { now, op: op.clone() }).is_err()) {
+            self.expect(op);
+        }
+        // The operator does again what was done after the backup.
+        match has_pool {
+            true => self.set_layout(self.history.layout),
+            false => self.create_pool(self.history.layout),
+        }
+        if let Some(workers) = reserved {
+            self.unreserve(workers);
+        }
+        self.open_for_requests(limits);
+    }
+
+    /// Starts the same cluster again on copies of its data folders.
+    pub(super) fn roll_back(&mut self, table: Table) {
+        self.start_log(Replicas { from_snapshot: table.clone(), table, index: 0 });
+        self.reach_followers();
+    }
+
+    pub(super) fn upgrade(&mut self) -> Outcome {
+        let (cluster, lineage) = self.rng.random();
+        let op = Op::Upgrade { to: Format::V2, cluster, lineage };
+        self.records.format = Format::V2;
+        self.apply(&Command { now: self.cluster_clock(), op })
+    }
+
+    fn empty_disks(&mut self) {
+        self.start_log(Replicas::default());
+        if self.records.format > Format::V1 {
+            self.upgrade().expect("an empty table takes any format");
+        }
+    }
+
+    fn start_log(&mut self, replicas: Replicas) {
+        self.replicas = replicas;
+        self.log.generation += 1;
+        self.log.in_doubt.clear();
+        self.log.elect(None);
+    }
+
+    fn open_for_requests(&mut self, limits: Limits) {
+        self.note_limits(limits);
+        if self.records.backups.is_empty() {
+            self.save_backup();
+        }
+        if self.now.elapsed() > Duration::ZERO && self.rng.random_ratio(3, 4) {
+            self.reach_followers();
         }
     }
 }

@@ -4,7 +4,8 @@
 
 use flakelease_agent::simulation::Request as AgentRequest;
 use flakelease_common::WallTime;
-use flakelease_coordinator::simulation::{ClusterTime, Command, Start};
+use flakelease_common::evidence::Evidence;
+use flakelease_coordinator::simulation::{ClusterTime, Command};
 
 use crate::agent_id::AgentId;
 use crate::plan::{Pace, Rng};
@@ -25,9 +26,11 @@ pub(super) struct Log {
     pub term: u64,
     pub time: ClusterTime,
     /// Commands of fallen leaders that the next will commit.
-    pub in_doubt: Vec<Command>,
-    /// What the restore of this round starts from.
-    pub backup: Option<Start>,
+    pub in_doubt: Vec<(Command, Option<Evidence>)>,
+    /// The last term whose leader has committed an ID for it.
+    pub term_begun: Option<u64>,
+    /// How often the disks were emptied or put back.
+    pub generation: u32,
 }
 
 /// A request on its way to a node.
@@ -43,7 +46,7 @@ pub(super) struct Entry {
     pub packet: Packet,
     pub now: WallTime,
     pub term: u64,
-    pub generation: usize,
+    pub generation: u32,
 }
 
 impl Log {
@@ -56,7 +59,8 @@ impl Log {
             term: 0,
             time: ClusterTime::default(),
             in_doubt: Vec::new(),
-            backup: None,
+            term_begun: None,
+            generation: 0,
         }
     }
 

@@ -1,15 +1,36 @@
 //! The deterministic engine: the shipped table, keeper and generator, over a simulated log,
 //! network and clocks. One seed gives the settings, the faults and so the history.
+//!
+//! Each module uses only those in the rows above its own.
+//!
+//! | modules                             | job                                                    |
+//! |------------------------------------|--------------------------------------------------------|
+//! | `log`, `records`, `replica`, `slot` | the state of the nodes, the operator and the agents   |
+//! | `world`                             | all of that state, and the queue of events             |
+//! | `clocks`, `table`                  | reading a clock, and applying a command                |
+//! | `serve`, `operator`                | an agent's request, and an operator's command          |
+//! | `agents`, `founding`               | the life of an agent, and the start of a cluster       |
+//! | `clones`                            | copied and stray agents                                |
+//! | `losses`                            | the faults that end a history                          |
+//! | `faults`                            | the rounds of faults                                   |
+//! | `run`                               | the loop                                               |
 
 mod agents;
+mod clocks;
+mod clones;
 #[cfg(test)]
 mod exhaustive;
 mod faults;
 mod founding;
 mod log;
+mod losses;
+mod operator;
+mod records;
 mod replica;
+mod run;
 mod serve;
 mod slot;
+mod table;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -23,7 +44,7 @@ use crate::sabotage::Rules;
 
 /// The history of one seed.
 pub(crate) fn simulate(seed: u64, rules: Rules) -> History {
-    world::World::new(seed, rules).run()
+    world::World::new(seed, rules, rules.0.and_then(|sabotage| sabotage.needs)).run()
 }
 
 /// What a series of seeds came to.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use flakelease_agent::Failure;
 use flakelease_agent::simulation::{Call as AgentCall, Reply, Request as AgentRequest};
+use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::{MonoTime, WallTime};
 use flakelease_coordinator::simulation::{self as table, Command, Op, Outcome};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -29,28 +29,15 @@ pub(super) fn op_of(call: &AgentCall) -> Op {
 }
 
 /// An outcome, as the history records it and as an agent hears it.
-pub(super) fn answer_of(outcome: Outcome) -> (CallResult, Reply) {
+pub(super) fn answer_of(outcome: Outcome, stamp: Option<Stamp>) -> (CallResult, Reply) {
     match outcome {
-        Ok(table::Reply::Lease(lease)) => ((&lease).into(), Reply::Lease(lease, None)),
+        Ok(table::Reply::Lease(lease)) => ((&lease).into(), Reply::Lease(lease, stamp)),
         Ok(table::Reply::Closed(_)) => (CallResult::Closed, Reply::Released),
-        Err(error) => {
-            let closed = error.code == ErrorCode::LeaseClosed;
-            let answer = if closed { CallResult::Closed } else { CallResult::Unknown };
-            (answer, Reply::Failed(Failure::Refused(error)))
-        }
+        Err(error) => (error.code.into(), Reply::Failed(Failure::Refused(error))),
     }
 }
 
 impl World {
-    pub(super) fn node_clock(&self, node: u8) -> WallTime {
-        let node = &self.log.nodes[usize::from(node)];
-        node.standing.read(node.fault.read(self.true_time()))
-    }
-
-    pub(super) fn mono(&self) -> MonoTime {
-        MonoTime::default() + self.now.elapsed()
-    }
-
     fn linked(&mut self, a: u8, b: u8) -> bool {
         let up = |node: u8| !self.log.nodes[usize::from(node)].down;
         let (up, a, b) = (up(a) && up(b), Party::Node(a), Party::Node(b));
@@ -65,6 +52,13 @@ impl World {
     }
 
     pub(super) fn heartbeat(&mut self) {
+        self.reach_followers();
+        let next = self.up_to_ttl_over(2);
+        self.after(next, Event::Heartbeat);
+    }
+
+    /// Elects a leader if there is none, and has it read its followers' clocks.
+    pub(super) fn reach_followers(&mut self) {
         if self.log.leader.is_none() {
             let candidate = self.log.members.choose(&mut self.rng).copied();
             self.log.elect(candidate);
@@ -75,15 +69,13 @@ impl World {
                     let (wall, mono) = (self.node_clock(node), self.mono());
                     self.log.time.record(node.into(), wall, mono);
                 }
-                for command in std::mem::take(&mut self.log.in_doubt) {
-                    let _ = self.apply(&command);
+                for (command, evidence) in std::mem::take(&mut self.log.in_doubt) {
+                    let _ = self.lead(&command, evidence.as_ref());
                 }
             }
             None => self.log.elect(None),
         }
         self.history.note_leader(self.now, self.log.leader);
-        let next = self.up_to_ttl_over(2);
-        self.after(next, Event::Heartbeat);
     }
 
     fn latency(&mut self) -> Duration {
@@ -92,22 +84,38 @@ impl World {
 
     /// The delays after which a message arrives: none if it is lost, two if it is repeated.
     fn arrivals(&mut self, from: Party, to: Party) -> impl Iterator<Item = Duration> + use<> {
-        let fate = self.network.carry(from, to, &mut self.rng);
-        let delay = (!fate.lost).then_some(self.latency() + fate.delay);
-        delay.into_iter().chain(delay.zip(fate.copy).map(|(first, later)| first + later))
+        let transit = self.network.carry(from, to, &mut self.rng);
+        let delay = (!transit.lost).then_some(self.latency() + transit.delay);
+        delay.into_iter().chain(delay.zip(transit.copy).map(|(first, later)| first + later))
     }
 
     fn packet(&mut self, request: Request, from: Option<(AgentId, AgentRequest)>) -> Packet {
-        self.history.calls.push(Call::new(request, self.now));
+        let by = from.as_ref().map(|(agent, _)| *agent);
+        let evidence = from.as_ref().and_then(|(_, sent)| sent.evidence.as_ref()).map(Into::into);
+        self.history.calls.push(Call { by, evidence, ..Call::new(request, self.now) });
         let node = self.log.members[self.rng.random_range(0..self.log.members.len())];
         Packet { call: self.history.calls.len() - 1, node, from }
     }
 
     pub(super) fn send(&mut self, agent: AgentId, request: AgentRequest) {
-        let recorded = Request::of(&request.call).expect("every agent's label is its name");
+        self.transmit(agent, request, false);
+    }
+
+    /// Sends a request that is as likely to be lost as not.
+    pub(super) fn send_or_lose(&mut self, agent: AgentId, request: AgentRequest) {
+        let lost = self.rng.random();
+        self.transmit(agent, request, lost);
+    }
+
+    fn transmit(&mut self, agent: AgentId, request: AgentRequest, lost: bool) {
+        let mut recorded = Request::of(&request.call).expect("every agent's label is its name");
+        if let Request::Acquire { agent: named, .. } = &mut recorded {
+            // A clone has the label of its original.
+            *named = agent;
+        }
         let first = self.packet(recorded, Some((agent, request)));
         let mut arrivals = self.arrivals(Party::Agent(agent.slot), Party::Node(first.node));
-        let Some(delay) = arrivals.next() else { return };
+        let Some(delay) = arrivals.next().filter(|_| !lost) else { return };
         if let Some(delay) = arrivals.next() {
             let copy = self.packet(recorded, first.from.clone());
             self.after(delay, Event::Arrive(copy.into()));
@@ -135,9 +143,16 @@ impl World {
         }
         let voters: Vec<u64> = self.log.members.iter().map(|node| u64::from(*node)).collect();
         let leader = self.log.leader.filter(|leader| self.linked(packet.node, *leader));
-        let Some(now) = leader.and(self.log.time.now(&voters, self.mono())) else {
-            return self.answer(packet, Err(ApiError::new(ErrorCode::Unavailable, "no leader")));
+        let Some(median) = leader.and(self.log.time.median(&voters, self.mono())) else {
+            let refusal = ApiError::new(ErrorCode::Unavailable, "no leader");
+            return self.answer(packet, Err(refusal), None);
         };
+        let now =
+            median.witnessed_by(packet.from.as_ref().and_then(|(_, sent)| match &sent.call {
+                AgentCall::Acquire(body) => Some(body.now),
+                AgentCall::Renew(_, body) => Some(body.now),
+                AgentCall::Release(..) => None,
+            }));
         let mut delay = self.latency();
         for (fault, action) in &self.active {
             if let Action::Disk(_, Disk::Slow(wait)) = action {
@@ -145,7 +160,7 @@ impl World {
                 delay += *wait;
             }
         }
-        let (term, generation) = (self.log.term, self.history.restores.len());
+        let (term, generation) = (self.log.term, self.log.generation);
         self.after(delay, Event::Commit(Entry { packet, now, term, generation }.into()));
     }
 
@@ -165,23 +180,31 @@ impl World {
             }
             (None, _) => return,
         };
-        let command = Command { now, op };
+        let evidence = packet.from.as_ref().and_then(|(_, request)| request.evidence.clone());
+        let parsed = evidence.clone().map(|sent| sent.try_into().expect("a table gave the stamp"));
+        let command = Command { now, op: op.with_evidence(parsed) };
         if leads {
-            let outcome = self.apply(&command);
+            let outcome = self.lead(&command, evidence.as_ref());
+            let stamp = matches!(outcome, Ok(table::Reply::Lease(_))).then(|| self.stamp(now));
             if packet.from.is_none()
                 && outcome == Ok(table::Reply::Closed(1))
                 && let Some(fault) = self.unfired(|action| matches!(action, Action::Revoke))
             {
                 self.history.faults[fault].fired = true;
             }
-            self.answer(packet, outcome);
-        } else if generation == self.history.restores.len() && self.rng.random() {
-            self.log.in_doubt.push(command);
+            self.answer(packet, outcome, stamp.flatten());
+        } else if generation == self.log.generation && self.rng.random() {
+            self.log.in_doubt.push((command, evidence));
         }
     }
 
-    fn answer(&mut self, Packet { call, node, from }: Packet, outcome: Outcome) {
-        let (answer, reply) = answer_of(outcome);
+    fn answer(
+        &mut self,
+        Packet { call, node, from }: Packet,
+        outcome: Outcome,
+        stamp: Option<Stamp>,
+    ) {
+        let (answer, reply) = answer_of(outcome, stamp);
         let recorded = &mut self.history.calls[call];
         (recorded.answer, recorded.answered) = (answer, self.now);
         let Some((agent, request)) = from else { return };

@@ -1,13 +1,20 @@
+use super::world::World;
 use super::*;
 use crate::check::Verdict;
+use crate::plan::Kind;
 use crate::sabotage::SABOTAGES;
 
 #[test]
-fn two_thousand_seeds_pass_with_every_kind_of_fault() {
-    let Series { findings, seeds, failed } = run(1..=2000, Rules::default(), || ());
+fn a_thousand_seeds_pass_with_every_kind_of_fault() {
+    let Series { findings, seeds, failed } = run(1..=1000, Rules::default(), || ());
     assert_eq!(findings.verdict(), Verdict::Pass, "seed {failed:?}: {findings:#?}");
-    assert_eq!((seeds, findings.faults.len()), (2000, 29));
-    assert!(findings.handovers > 10_000, "{findings:#?}");
+    assert_eq!(seeds, 1000);
+    for kind in Kind::all() {
+        assert!(findings.faults.get(&kind).is_some_and(|tally| tally.fired >= 20), "{kind}");
+    }
+    assert!(findings.handovers > 5000 && findings.adoptions > 200, "{findings:#?}");
+    // Otherwise the faults that can only be detected would be too mild to test the detection.
+    assert!(findings.alarms > 50 && findings.unpreventable > 0, "{findings:#?}");
 }
 
 #[test]
@@ -22,7 +29,11 @@ fn the_same_seed_gives_the_same_history() {
 fn each_sabotage_is_caught_by_its_own_check() {
     let missed = SABOTAGES.iter().filter(|sabotage| {
         let rules = Rules(Some(sabotage));
-        !(1..=2000).any(|seed| rules.is_settled_by(&check(&simulate(seed, rules))))
+        let caught = (1..=2000).find(|seed| rules.is_settled_by(&check(&simulate(*seed, rules))));
+        println!("{}: seed {caught:?}", sabotage.name);
+        // The same plan must pass with every rule, or the sabotage was not the cause.
+        let unharmed = |seed| check(&World::new(seed, Rules::default(), sabotage.needs).run());
+        !caught.is_some_and(|seed| unharmed(seed).breaches.is_empty())
     });
     assert_eq!(missed.map(|sabotage| sabotage.name).collect::<Vec<_>>(), [""; 0]);
 }

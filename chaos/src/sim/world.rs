@@ -1,13 +1,15 @@
-//! The settings of a seed, and the loop that takes events in order of time.
+//! The settings of a seed, the state of its run, and the events that lie ahead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use flakelease_common::{Layout, WallTime};
+use flakelease_common::Layout;
+use flakelease_coordinator::simulation::{Format, Limits};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::log::{Entry, Log, Packet};
+use super::records::Records;
 use super::replica::Replicas;
 use super::slot::{Delivery, Slot};
 use crate::ORIGIN;
@@ -17,9 +19,7 @@ use crate::moment::Moment;
 use crate::network::Network;
 use crate::plan::{Kind, Pace, Plan, Rng};
 use crate::sabotage::Rules;
-
-/// The true time at which every run starts: 2026-01-01.
-const START: WallTime = WallTime::from_unix_ms(1_767_225_600_000);
+use crate::skew::Skew;
 
 pub(super) enum Event {
     /// An agent's timer.
@@ -34,8 +34,10 @@ pub(super) enum Event {
     Probe,
     BeginRound,
     BeginFault(Kind, u64),
-    Restore(usize),
-    EndRound,
+    /// The next step of a fault that has a script.
+    Step(Box<dyn FnOnce(&mut World)>),
+    /// With the calm that follows.
+    EndRound(Duration),
 }
 
 pub(super) struct World {
@@ -44,7 +46,7 @@ pub(super) struct World {
     pub pace: Pace,
     pub workers: u32,
     pub now: Moment,
-    events: BTreeMap<Moment, Event>,
+    pub events: BTreeMap<Moment, Event>,
     pub history: History,
     pub network: Network,
     pub log: Log,
@@ -54,13 +56,32 @@ pub(super) struct World {
     pub rounds_left: u32,
     /// The faults of this round, by number.
     pub active: Vec<(usize, Action)>,
+    pub scripted: Vec<usize>,
+    /// The round goes on until its scripts have taken these.
+    pub steps_left: u32,
+    pub records: Records,
+    /// Whether a cluster that starts at format 1 leaves it.
+    pub upgrades: bool,
+    /// The fields of every layout of the run.
+    pub fields: String,
+    /// The layout that the pool has, or last had.
+    pub last_layout: Layout,
+    /// How every node's clock is wrong, while they are at the edge of the bound.
+    pub edge: Option<Skew>,
 }
 
 impl World {
-    pub(super) fn new(seed: u64, rules: Rules) -> Self {
+    /// With `first`, the run is of format 2, and its first round has only that fault.
+    pub(super) fn new(seed: u64, rules: Rules, first: Option<Kind>) -> Self {
         let mut rng = Rng::seed_from_u64(seed);
         let ttl = Duration::from_millis(rng.random_range(200..=1000));
-        let max_skew = ttl * rng.random_range(2..=10) / 8;
+        // Only a window with three skews left is adopted, so most runs have a small one.
+        let max_skew =
+            ttl * if rng.random_ratio(2, 3) {
+                rng.random_range(1..=3)
+            } else {
+                rng.random_range(4..=20)
+            } / 16;
         let pace = Pace { ttl, max_skew: Duration::from_millis(max_skew.as_millis() as u64) };
         let tick = [1, 10, 25, 50].choose(&mut rng).copied().map(Duration::from_millis);
         let sequence = rng.random_range(1..=5);
@@ -70,7 +91,31 @@ impl World {
         };
         let layout = Layout::new(&fields, tick, Some(ORIGIN)).expect("these layouts are possible");
         let workers = rng.random_range(1..=4);
-        let slots = (0..workers + rng.random_range(1..=2)).map(|_| Slot::default()).collect();
+        let agents = workers + rng.random_range(1..=2);
+        let slots =
+            (0..=agents).map(|n| Slot { is_spare: n == agents, ..Slot::default() }).collect();
+
+        let narrow = Limits { max_ttl: ttl, max_skew: pace.max_skew };
+        let wide = Limits {
+            max_ttl: ttl * rng.random_range(2..=4),
+            max_skew: pace.max_skew * rng.random_range(1..=2),
+        };
+        let is_old = rng.random_ratio(1, 4) && first.is_none();
+        let records = Records {
+            format: if is_old { Format::V1 } else { Format::V2 },
+            narrow,
+            wide,
+            largest: if rng.random_ratio(1, 6) { wide } else { narrow },
+            backups: Vec::new(),
+            layout: None,
+            reserved: None,
+            stamps: HashMap::new(),
+            telling: Default::default(),
+            surplus_twin: None,
+            shared_until: Moment::default(),
+        };
+        let mut plan = Plan::new(rng.random(), pace, Kind::all().filter(|k| *k != Kind::Upgrade));
+        plan.repeat(first.into_iter());
         Self {
             rules,
             pace,
@@ -82,47 +127,18 @@ impl World {
             log: Log::new(if rng.random() { 3 } else { 5 }, pace, &mut rng),
             replicas: Replicas::default(),
             slots,
-            plan: Plan::new(rng.random(), pace),
+            plan,
             rounds_left: rng.random_range(2..=5),
             active: Vec::new(),
+            scripted: Vec::new(),
+            steps_left: 0,
+            records,
+            upgrades: is_old && rng.random(),
+            fields,
+            last_layout: layout,
+            edge: None,
             rng,
         }
-    }
-
-    pub(super) fn run(mut self) -> History {
-        self.found(flakelease_coordinator::simulation::Start::FirstBoot);
-        self.after(Duration::ZERO, Event::Heartbeat);
-        self.after(self.pace.ttl, Event::Probe);
-        self.after(self.pace.ttl, Event::BeginRound);
-        for slot in 0..self.slots.len() as u8 {
-            self.after(Duration::ZERO, Event::Work(slot));
-        }
-        while let Some((at, event)) = self.events.pop_first().filter(|_| !self.is_over()) {
-            self.now = at;
-            match event {
-                Event::Wake(slot) => self.poll(slot),
-                Event::Work(slot) => self.work(slot),
-                Event::Arrive(packet) => self.arrive(*packet),
-                Event::Commit(entry) => self.commit(*entry),
-                Event::Deliver(delivery) => self.deliver(*delivery),
-                Event::Heartbeat => self.heartbeat(),
-                Event::Probe => self.probe(),
-                Event::BeginRound => self.begin_round(),
-                Event::BeginFault(kind, seed) => self.begin_fault(kind, seed),
-                Event::Restore(fault) => self.restore(fault),
-                Event::EndRound => self.end_round(),
-            }
-        }
-        self.compare_replicas();
-        History { ended: self.now, ..self.history }
-    }
-
-    fn is_over(&self) -> bool {
-        self.history.healing.as_ref().is_some_and(|healing| {
-            // Time for every agent to take its turn, even if each must wait out a lapsed lease.
-            let limit = self.pace.takeover() * 4 * self.slots.len() as u32;
-            self.now > healing.settled + limit || self.slots.iter().all(Slot::is_empty)
-        })
     }
 
     /// Schedules an event. No two share a moment, so the history has one order.
@@ -134,12 +150,37 @@ impl World {
         self.events.insert(at, event);
     }
 
+    /// Schedules the next step of a script.
+    pub(super) fn later(&mut self, delay: Duration, step: impl FnOnce(&mut Self) + 'static) {
+        self.steps_left += 1;
+        self.after(delay, Event::Step(Box::new(step)));
+    }
+
+    /// Takes `step` soon after `find` has found something, or else at `limit`.
+    pub(super) fn once<T>(
+        &mut self,
+        limit: Moment,
+        find: impl Fn(&Self) -> Option<T> + 'static,
+        step: impl FnOnce(&mut Self, Option<T>) + 'static,
+    ) {
+        match find(self) {
+            None if self.now < limit => {
+                self.later(self.pace.max_skew.min(self.pace.ttl / 2) / 4, move |world| {
+                    world.once(limit, find, step)
+                });
+            }
+            found => step(self, found),
+        }
+    }
+
+    /// A fault of this round that has yet to fire.
+    pub(super) fn unfired(&self, is_wanted: impl Fn(&Action) -> bool) -> Option<usize> {
+        let wanted = self.active.iter().filter(|(_, action)| is_wanted(action));
+        wanted.map(|(fault, _)| *fault).find(|fault| !self.history.faults[*fault].fired)
+    }
+
     /// A random part of the TTL, up to one in `parts`.
     pub(super) fn up_to_ttl_over(&mut self, parts: u64) -> Duration {
         Duration::from_micros(self.rng.random_range(0..self.pace.ttl.as_micros() as u64 / parts))
-    }
-
-    pub(super) fn true_time(&self) -> WallTime {
-        START + self.now.elapsed()
     }
 }

@@ -1,5 +1,7 @@
 //! Guilty histories: each is an innocent one with one thing changed, and fails the right checks.
 
+mod exceptions;
+
 use std::time::Duration;
 
 use flakelease_common::{Epoch, Layout, Tick, Token, WallTime, WorkerId};
@@ -40,6 +42,7 @@ fn granted(epoch: u64, floor: u64, ceiling: u64) -> CallResult {
         floor: wall(floor),
         ceiling: wall(ceiling),
         ttl: Duration::from_millis(ceiling - floor),
+        layout: LAYOUT,
     })
 }
 
@@ -177,7 +180,7 @@ fn a_lease_is_followed_through_new_tokens_and_an_adoption() {
         })
     };
     assert_eq!(adopted(200, |_| ()), []);
-    assert_eq!(adopted(99, |_| ()), [Overlap]);
+    assert_eq!(adopted(99, |_| ()), [Overlap, Adoption]);
     assert_eq!(adopted(200, |h| h.grant(500, A, 10, 399, 500)), [Overlap]);
     assert_eq!(adopted(200, |h| h.validate(280, 2, CallResult::Open)), [Closed]);
     assert_eq!(adopted(200, |h| h.mint(395, B, 0, 400, &[id(400, 0)])), [InWindow]);

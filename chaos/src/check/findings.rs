@@ -1,0 +1,147 @@
+//! The promises, and what the checker found of them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::plan::Kind;
+
+/// One promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Check {
+    Unique,
+    Overlap,
+    InWindow,
+    Epochs,
+    Closed,
+    Order,
+    Halts,
+    Adoption,
+    Clones,
+    Evidence,
+    Replicas,
+    Progress,
+}
+
+impl Check {
+    pub(crate) const ALL: [(Self, &str, &str); 12] = [
+        (Self::Unique, "unique", "no ID is minted twice"),
+        (Self::Overlap, "overlap", "the windows of a worker never overlap"),
+        (Self::InWindow, "in-window", "each ID lies in a window granted to its agent"),
+        (Self::Epochs, "epochs", "epochs rise in real-time order"),
+        (Self::Closed, "closed", "a closed lease never validates again"),
+        (Self::Order, "order", "each agent's IDs rise"),
+        (Self::Halts, "halts", "an agent halts when its lease ends or its clock goes back"),
+        (Self::Adoption, "adoption", "an adopted lease carries its whole window on"),
+        (Self::Clones, "clones", "at most one of two clones outlives their shared window"),
+        (Self::Evidence, "evidence", "claims are true, and alarms come only with cause"),
+        (Self::Replicas, "replicas", "replicas agree"),
+        (Self::Progress, "progress", "nothing crashes, and every agent mints after healing"),
+    ];
+}
+
+/// The breaches of one promise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Breach {
+    pub count: u64,
+    pub first: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Tally {
+    pub planned: u64,
+    pub fired: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Pass,
+    Fail,
+    Inconclusive,
+}
+
+/// What the checker found in one history, or in many.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Findings {
+    pub ids: u64,
+    /// The IDs minted, less the distinct ones and `unpreventable`.
+    pub duplicates: u64,
+    /// Repeats that the guarantees allow, after a fault that can only be detected.
+    pub unpreventable: u64,
+    pub leases: u64,
+    pub adoptions: u64,
+    /// How often the table told its operator of a lost history.
+    pub alarms: u64,
+    /// How often a worker's IDs came from another agent than before.
+    pub handovers: u64,
+    /// How often a replica's table was compared with another's.
+    pub comparisons: u64,
+    /// Whether a run ended before its healing.
+    pub cut_short: bool,
+    pub faults: BTreeMap<Kind, Tally>,
+    pub breaches: BTreeMap<Check, Breach>,
+}
+
+impl Findings {
+    pub(super) fn breach(&mut self, check: Check, describe: impl FnOnce() -> String) {
+        self.breaches
+            .entry(check)
+            .or_insert_with(|| Breach { count: 0, first: describe() })
+            .count += 1;
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.cut_short |= other.cut_short;
+        self.ids += other.ids;
+        self.duplicates += other.duplicates;
+        self.unpreventable += other.unpreventable;
+        self.leases += other.leases;
+        self.adoptions += other.adoptions;
+        self.alarms += other.alarms;
+        self.handovers += other.handovers;
+        self.comparisons += other.comparisons;
+        for (kind, tally) in other.faults {
+            let sum = self.faults.entry(kind).or_default();
+            sum.planned += tally.planned;
+            sum.fired += tally.fired;
+        }
+        // The example comes from the later history, which is the one to replay.
+        for (check, mut breach) in other.breaches {
+            breach.count += self.breaches.get(&check).map_or(0, |earlier| earlier.count);
+            self.breaches.insert(check, breach);
+        }
+    }
+
+    pub(crate) fn faults_fired(&self) -> u64 {
+        self.faults.values().map(|tally| tally.fired).sum()
+    }
+
+    /// The kinds of fault that were planned, and never touched anything.
+    pub(crate) fn unfired(&self) -> impl Iterator<Item = Kind> + '_ {
+        self.faults.iter().filter(|(_, tally)| tally.fired == 0).map(|(kind, _)| *kind)
+    }
+
+    /// Why the absence of breaches would prove nothing.
+    pub(crate) fn doubts(&self) -> Vec<String> {
+        let missing = [
+            (self.cut_short, "the run ended before its healing"),
+            (self.faults.is_empty(), "no fault was planned"),
+            (self.handovers == 0, "no worker passed from one agent to another"),
+            (self.comparisons == 0, "no two replicas were compared"),
+        ];
+        let missing = missing.into_iter().filter(|(is, _)| *is).map(|(_, why)| why.to_owned());
+        missing.chain(self.unfired().map(|kind| format!("the fault {kind} never fired"))).collect()
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        if !self.breaches.is_empty() {
+            Verdict::Fail
+        } else if self.doubts().is_empty() {
+            Verdict::Pass
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Locks that outlast a panic.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic is reported where it happens, and what it guarded is still worth reading.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
