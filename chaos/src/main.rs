@@ -30,6 +30,7 @@ use flakelease_common::{WallTime, format_duration, parse_duration};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::outcome::{Outcome, grouped};
+use crate::plan::{Kind, Pace};
 use crate::sabotage::{Rules, SABOTAGES, Sabotage};
 
 /// The pool that every run mints from.
@@ -148,6 +149,7 @@ fn simulate(seeds: u64, common: &Common) -> Outcome {
     let plural = if series.seeds == 1 { "" } else { "s" };
     Outcome {
         subject: format!("{} simulated seed{plural}", grouped(series.seeds)),
+        kinds: Kind::all().collect(),
         findings: series.findings,
         history: sim::simulate(shown, rules),
         replay: common.replay("sim --seeds 1", shown),
@@ -159,7 +161,7 @@ fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) ->
     let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
     let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
     let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
-    let pace = plan::Pace { ttl, max_skew: ttl / 2 };
+    let pace = Pace { ttl, max_skew: ttl / 2 };
     let settings = cluster::Settings { nodes, duration, pace, seed: common.seed, rules };
     let history = cluster::run(settings, dir.path(), &bar)?;
     bar.set_message("checking");
@@ -171,6 +173,7 @@ fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) ->
     let [duration, ttl] = [duration, ttl].map(|span| format_duration(span).replace(' ', ""));
     Ok(Outcome {
         subject: format!("{nodes} nodes and {} agents", cluster::AGENTS),
+        kinds: Kind::all().filter(|kind| kind.suits_processes()).collect(),
         findings,
         history,
         replay: common.replay(

@@ -8,11 +8,14 @@ use serde_json::json;
 
 use crate::check::{Check, Findings, Verdict};
 use crate::history::History;
+use crate::plan::Kind;
 
 #[derive(Debug)]
 pub(crate) struct Outcome {
     /// What ran, in a few words.
     pub subject: String,
+    /// The kinds of fault that the engine has.
+    pub kinds: Vec<Kind>,
     pub findings: Findings,
     /// The history for the timeline: of many seeds, the first that failed, or else the first.
     pub history: History,
@@ -44,6 +47,18 @@ impl Outcome {
             Verdict::Fail => ExitCode::FAILURE,
             Verdict::Inconclusive => ExitCode::from(3),
         }
+    }
+
+    /// The engine's kinds of fault that this run did not plan, or that touched nothing.
+    fn untried(&self) -> Vec<Kind> {
+        let fired = |kind: &Kind| self.findings.faults.get(kind).is_some_and(|it| it.fired > 0);
+        self.kinds.iter().copied().filter(|kind| !fired(kind)).collect()
+    }
+
+    /// What ran, and how much of the engine it used.
+    pub(crate) fn headline(&self) -> String {
+        let (all, untried) = (self.kinds.len(), self.untried().len());
+        format!("{}, {} of {all} kinds of fault", self.subject, all - untried)
     }
 
     pub(crate) fn figures(&self) -> [(String, &'static str); 6] {
@@ -78,6 +93,10 @@ impl Outcome {
                 let _ = writeln!(notes, "{name}: {example}");
             }
         }
+        let untried: Vec<_> = self.untried().iter().map(Kind::to_string).collect();
+        if !untried.is_empty() && self.findings.verdict() == Verdict::Pass {
+            let _ = writeln!(notes, "not tried: {}", untried.join(", "));
+        }
         match self.findings.verdict() {
             Verdict::Pass if self.findings.unpreventable == 0 => {}
             Verdict::Pass => {
@@ -96,7 +115,7 @@ impl Outcome {
             "{}\n\n{notes}{}: {}\n{}\n",
             table.trim_fmt(),
             self.verdict(),
-            self.subject,
+            self.headline(),
             self.figures().map(|(number, name)| format!("{number} {name}")).join(", "),
         )
     }
@@ -113,6 +132,9 @@ impl Outcome {
             "alarms": findings.alarms,
             "handovers": findings.handovers,
             "faults": findings.faults_fired(),
+            "kinds": self.kinds.len(),
+            "kinds_fired": self.kinds.len() - self.untried().len(),
+            "kinds_untried": self.untried(),
             "faults_by_kind": findings.faults,
             "failed_checks": findings.breaches,
             "doubts": findings.doubts(),

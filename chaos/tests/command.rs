@@ -33,6 +33,8 @@ fn survives(nodes: u8, seed: u8) {
         0,
     );
     assert_eq!(json["duplicates"], 0);
+    assert_eq!(json["kinds"], 29);
+    assert_eq!(json["kinds_fired"], json["faults_by_kind"].as_object().unwrap().len());
     for figure in ["ids", "handovers", "faults"] {
         assert!(json[figure].as_u64() > Some(0), "{json}");
     }
@@ -75,6 +77,21 @@ fn a_failure_prints_a_command_that_repeats_it() {
     let (again_code, again, _) = run(&line(&first, "replay: flakelease-chaos "));
     assert_eq!((code, again_code), (Some(1), Some(1)));
     assert_eq!(line(&first, "unique: "), line(&again, "unique: "));
+}
+
+#[test]
+fn a_short_run_says_how_many_kinds_of_fault_it_tried_and_names_the_others() {
+    // So short a run is often inconclusive.
+    let mut commands = (1..=20).map(|seed| format!("sim --seeds 1 --seed {seed}"));
+    let words = commands.find(|words| run(words).0 == Some(0)).unwrap();
+    let json = verdict(&words, "pass", 0);
+    let fired = json["faults_by_kind"].as_object().unwrap().len();
+    let untried = json["kinds_untried"].as_array().unwrap();
+    assert!(fired > 0 && !untried.is_empty() && fired + untried.len() == 48, "{json}");
+    let (_, text, _) = run(&words);
+    let headline = format!("pass: 1 simulated seed, {fired} of 48 kinds of fault\n");
+    let names = format!("not tried: {}", untried[0].as_str().unwrap());
+    assert!(text.contains(&headline) && text.contains(&names), "{text}");
 }
 
 #[test]
