@@ -266,6 +266,8 @@ impl World {
                     world.found(Start::NoBackup, world.records.narrow, false);
                 }
                 _ => {
+                    // During a wait, the table's epoch can be below those of earlier histories.
+                    epochs.end = world.history.recent_leases().map(next).fold(epochs.end, Ord::max);
                     let force = kind == Kind::ForcedFirstBoot;
                     let until = if force { WallTime::default() } else { clock + limits.wait() };
                     world.records.telling = (Moment::default(), Some(until));
