@@ -29,8 +29,8 @@ pub struct NodeConfig {
     pub tokens_file: Option<PathBuf>,
     /// Allows listening beyond loopback without TLS and tokens.
     pub insecure: bool,
-    /// How often a leader shows that it lives; 150 ms at first. It must be longer than a round trip
-    /// between nodes, and the same on all. A dead leader is replaced after about five of these.
+    /// How often a leader shows that it lives; 150 ms at first. It must be the same on all nodes.
+    /// A dead leader is replaced after about five of these, and later on slow links and disks.
     pub heartbeat: Duration,
     /// Commands between snapshots. Without it, 10,000 or the size of the table if that is larger.
     pub snapshot_every: Option<u64>,

@@ -140,6 +140,12 @@ pub(crate) struct Details {
     /// Its latest digests of the table.
     pub(crate) checkpoints: Vec<Checkpoint>,
     pub(crate) callers: Callers,
+    /// How long its disk takes over a commit of the log.
+    pub(crate) commit_time: Duration,
+    /// How long its disk has been stuck in one commit, if that is too long.
+    pub(crate) stalled_for: Option<Duration>,
+    /// It hears a leader, but no majority answers its own messages.
+    pub(crate) is_deaf: bool,
 }
 
 /// How long ago a node was called by someone who shows that there has been a cluster before.
@@ -154,6 +160,11 @@ pub(crate) struct Callers {
 impl Report {
     pub(crate) fn highest_format(&self) -> u16 {
         self.details.highest_format.max(1)
+    }
+
+    /// Whether it can play its part in a quorum of a cluster of `format`.
+    pub(crate) fn is_able(&self, format: Format) -> bool {
+        self.reads(format) && self.details.stalled_for.is_none() && !self.details.is_deaf
     }
 
     pub(crate) fn reads(&self, format: Format) -> bool {

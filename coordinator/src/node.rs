@@ -81,22 +81,22 @@ impl Node {
 
         let machine = Machine::new(applied, snapshot, apply, config.snapshot_every);
         let replica = machine.replica.clone();
-        let peers = Arc::new(Peers::new(folder.clone(), replica.clone(), http_client));
+        let peers =
+            Arc::new(Peers::new(folder.clone(), replica.clone(), http_client, config.heartbeat));
         let settings = raft::config(config.heartbeat, config.snapshot_every);
         let settings = Arc::new(settings.validate().map_err(stopped)?);
-        let network = Network::new(peers.clone());
-        let raft =
-            Raft::new(peers.me, settings.clone(), network, log, machine).await.map_err(stopped)?;
-        let watched = raft.metrics();
-        let leads = move || raft::term_with_quorum(&settings, &watched.borrow_watched()).is_some();
-        peers.has_quorum.get_or_init(|| Box::new(leads));
+        let (network, log_reader) = (Network::new(peers.clone()), log.reader.clone());
+        let raft = Raft::new(peers.me, settings, network, log, machine).await.map_err(stopped)?;
+        peers.raft_metrics.get_or_init(|| raft.metrics());
 
         let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
         let me = Member { name: folder.identity().name, url, peer_url };
         let (service, proposer) =
-            Service::new(me, raft, replica.clone(), peers.clone(), folder, metrics);
+            Service::new(me, raft, log_reader, replica.clone(), peers.clone(), folder, metrics);
         let mut tasks = JoinSet::new();
+        peers.set_members(service.membership());
         tasks.spawn(proposer);
+        tasks.spawn(service.clone().keep_pace());
         tasks.spawn(take_snapshots(service.raft.clone(), replica));
         tasks.spawn(service.clone().compare_tables());
         tasks.spawn(service.clone().log_warnings());
@@ -143,7 +143,7 @@ impl Node {
 
     /// Whether it leads, and has just heard from a quorum.
     pub fn is_leader(&self) -> bool {
-        self.service.report().leads.is_some()
+        self.service.leads()
     }
 
     /// Waits for a failure that the node cannot survive, such as a full disk. The node then
@@ -153,9 +153,23 @@ impl Node {
     }
 
     /// Hands leadership to another member if this one has it, lets requests in flight finish,
-    /// and stops. On return the ports and the data folder are free.
-    pub async fn shutdown(mut self) {
+    /// and stops. On return the ports and the data folder are free, unless the disk has stalled:
+    /// then it does not wait for the disk.
+    pub async fn shutdown(self) {
+        let activity = self.service.folder.activity.clone();
         self.service.hand_over().await;
+        let stalled = async {
+            while activity.stalled_for().is_none() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::select! {
+            () = self.stop_in_order() => {}
+            () = stalled => {}
+        }
+    }
+
+    async fn stop_in_order(mut self) {
         self.clients.stop().await;
         // An error here is a panic of Raft's task, which has been reported already.
         let _ = self.service.raft.shutdown().await;
@@ -234,7 +248,7 @@ async fn take_snapshots(raft: Raft, replica: Arc<Replica>) {
 async fn watch_raft(service: Arc<Service>, peers: Arc<Peers>) {
     let (mut changes, mut known) = (service.raft.server_metrics(), None);
     while changes.changed().await.is_ok() {
-        peers.set_members(&service.membership().members);
+        peers.set_members(service.membership());
         if let Some((leader, member)) = service.leader()
             && known.replace(leader) != Some(leader)
         {

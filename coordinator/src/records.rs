@@ -53,6 +53,13 @@ pub(crate) struct Membership {
     pub(crate) members: BTreeMap<NodeId, Member>,
 }
 
+impl Membership {
+    /// Whether the nodes that `counts` picks are a majority of each set of voters.
+    pub(crate) fn is_quorum(&self, counts: impl Fn(&NodeId) -> bool) -> bool {
+        self.voters.iter().all(|set| set.iter().filter(|id| counts(id)).count() > set.len() / 2)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) id: LogId,

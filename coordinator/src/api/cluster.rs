@@ -80,6 +80,18 @@ pub struct MemberStatus {
     /// The highest format that it can read; null unless it is up.
     #[serde(default)]
     pub highest_format: Option<u16>,
+    /// The usual round trip to it from the answering node; null for that node, and unless it is up.
+    #[serde(default)]
+    pub round_trip_ms: Option<u64>,
+    /// How long its disk took over the last write of the log, or has taken over the present one.
+    #[serde(default)]
+    pub commit_ms: Option<u64>,
+    /// Its disk has been stuck in one write for seconds. It counts for no quorum.
+    #[serde(default)]
+    pub disk_stalled: bool,
+    /// Messages reach it, but the answers to its own do not. It cannot lead, or serve clients.
+    #[serde(default)]
+    pub hears_no_answers: bool,
 }
 
 impl MemberStatus {

@@ -16,7 +16,7 @@ use crate::digest::{self, Checkpoints};
 use crate::format;
 use crate::lock::lock;
 use crate::records::{Applied, Entry, LogId, Membership, Payload, Position};
-use crate::storage::snapshot::SnapshotFile;
+use crate::storage::snapshot::{Contents, SnapshotFile};
 use crate::table::{Command, Outcome, Table};
 use crate::version::Format;
 
@@ -118,11 +118,10 @@ fn set_membership(state: &mut Applied, at: LogId, membership: Membership) {
     state.membership_at = Some(at);
 }
 
-type Snapshot = SnapshotOf<Types, Vec<u8>>;
+type Snapshot = SnapshotOf<Types, Contents>;
 
 impl RaftStateMachine<Types> for Machine {
-    /// An encoded [`Applied`].
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = Contents;
     type SnapshotBuilder = Builder;
 
     async fn applied_state(
@@ -158,10 +157,11 @@ impl RaftStateMachine<Types> for Machine {
     async fn install_snapshot(
         &mut self,
         _: &SnapshotMetaOf<Types>,
-        encoded: Vec<u8>,
+        contents: Contents,
     ) -> io::Result<()> {
         let file = self.file.clone();
         let install = move || {
+            let encoded = contents.read()?;
             let applied: Applied = format::decode(&encoded)?;
             file.save(&Position::from(&applied), &encoded).map(|()| applied)
         };
@@ -174,7 +174,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
         let file = self.file.clone();
-        let stored = spawn_blocking(move || file.load()).await??;
+        let stored = spawn_blocking(move || file.current()).await??;
         Ok(stored.map(|(position, snapshot)| Snapshot { meta: position.into(), snapshot }))
     }
 }
@@ -185,7 +185,7 @@ pub(crate) struct Builder {
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = Contents;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let (state, file) = (self.state.clone().read_owned().await, self.file.clone());
@@ -194,7 +194,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
             let snapshot = format::encode(state.table.format, &*state);
             drop(state);
             file.save(&position, &snapshot)?;
-            Ok(Snapshot { meta: position.into(), snapshot })
+            Ok(Snapshot { meta: position.into(), snapshot: Contents::InMemory(snapshot) })
         };
         spawn_blocking(build).await?
     }

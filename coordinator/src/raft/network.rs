@@ -16,6 +16,7 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::peers::{Peer, Peers, unexpected};
@@ -23,8 +24,9 @@ use super::{Raft, Types};
 use crate::lock::lock;
 use crate::message::{Request, Response};
 use crate::records::{LogId, Member, NodeId, Vote};
+use crate::storage::snapshot::Contents;
 
-/// openraft suggests one heartbeat interval, which is shorter than a slow fsync.
+/// For a message that waits for a disk, until a slower one has been measured.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(2);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -62,9 +64,13 @@ fn unreachable(error: CallError) -> Unreachable<Types> {
     Unreachable::new(&error)
 }
 
+fn failed(cause: &str) -> Unreachable<Types> {
+    unreachable(CallError::Unknown(cause.to_owned()))
+}
+
 impl Link {
     async fn call(&self, request: Request) -> Result<Response, RPCError<Types>> {
-        Ok(self.call_within(request, TIMEOUT).await?)
+        Ok(self.call_within(request, self.peers.timing().over_disks(TIMEOUT)).await?)
     }
 
     async fn call_within(
@@ -78,14 +84,29 @@ impl Link {
             .map_err(unreachable)
     }
 
+    /// Asks the node who it is, which costs next to nothing and does not count as a heartbeat.
+    async fn probe(&self) -> Result<(), Unreachable<Types>> {
+        let report = self.peers.probe(&self.peers.latest(&self.peer)).await.map_err(unreachable)?;
+        let is_able = report.id == self.peer.id && report.details.stalled_for.is_none();
+        is_able.then_some(()).ok_or_else(|| failed("it is another node, or its disk has stalled"))
+    }
+
+    /// A leader that can send but hears no answers must fall silent: its messages would keep the
+    /// followers loyal, and so keep them from replacing it. It only probes, until a majority answers.
+    async fn require_majority(&self) -> Result<(), Unreachable<Types>> {
+        if !self.peers.hears_majority() {
+            self.probe().await?;
+        }
+        self.peers.hears_majority().then_some(()).ok_or_else(|| failed("no majority answers"))
+    }
+
     async fn ask_vote(
         &self,
         rpc: VoteRequest<Types>,
-        pre_vote: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let (vote, last) = (rpc.vote.into(), rpc.last_log_id.map(Into::into));
         let transfer = rpc.leadership_transfer;
-        match self.call(Request::Vote { vote, last, transfer, pre_vote }).await? {
+        match self.call(Request::Vote { vote, last, transfer, pre_vote: false }).await? {
             Response::Vote { vote, granted, last } => {
                 Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
             }
@@ -113,13 +134,20 @@ where
 }
 
 impl RaftNetworkV2<Types> for Link {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = Contents;
 
     async fn append_entries(
         &mut self,
         rpc: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        self.require_majority().await?;
+        // The next heartbeat must not wait behind one that is lost, or held up by a disk.
+        let timing = self.peers.timing();
+        let time_limit = match rpc.entries.is_empty() {
+            true => timing.over_network(timing.heartbeat),
+            false => timing.over_disks(TIMEOUT),
+        };
         let (vote, previous) = (Vote::from(rpc.vote), rpc.prev_log_id.map(LogId::from));
         let last = rpc.entries.last().map(|entry| entry.log_id.into()).or(previous);
         let entries = rpc.entries.into_iter().map(Into::into).collect();
@@ -127,7 +155,10 @@ impl RaftNetworkV2<Types> for Link {
         let promised = lock(&self.acknowledged)
             .is_some_and(|(told, upto)| told == vote && previous <= Some(upto));
 
-        match self.call(Request::Append { vote, previous, entries, committed }).await? {
+        match self
+            .call_within(Request::Append { vote, previous, entries, committed }, time_limit)
+            .await?
+        {
             Response::Done => {
                 let mut acknowledged = lock(&self.acknowledged);
                 *acknowledged = (*acknowledged).max(last.map(|last| (vote, last)));
@@ -137,7 +168,7 @@ impl RaftNetworkV2<Types> for Link {
             // openraft must not hear of it: it would stop this node, and not the faulty one.
             Response::Conflict if promised => {
                 self.call(Request::RolledBack).await?;
-                Err(unreachable(CallError::Unknown("the peer has lost entries".into())).into())
+                Err(failed("the peer has lost entries").into())
             }
             Response::Conflict => Ok(AppendEntriesResponse::Conflict),
             Response::HigherVote(vote) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
@@ -159,30 +190,28 @@ impl RaftNetworkV2<Types> for Link {
         rpc: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_vote(rpc, false).await
-    }
-
-    /// The default grants every pre-vote without asking.
-    async fn pre_vote(
-        &mut self,
-        rpc: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_vote(rpc, true).await
+        self.ask_vote(rpc).await
     }
 
     async fn full_snapshot(
         &mut self,
         vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Vec<u8>>,
+        snapshot: SnapshotOf<Types, Contents>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let (position, encoded) = ((&snapshot.meta).into(), snapshot.snapshot);
-        let request = Request::Snapshot { vote: vote.into(), position, encoded };
+        let send = async {
+            // The file is read only for a node that is there to take it.
+            self.probe().await?;
+            let (position, contents) = ((&snapshot.meta).into(), snapshot.snapshot);
+            let read = spawn_blocking(|| contents.read()).await.map_err(std::io::Error::from);
+            let encoded = read.flatten().map_err(|error| Unreachable::new(&error))?;
+            let request = Request::Snapshot { vote: vote.into(), position, encoded };
+            self.call_within(request, self.peers.timing().over_disks(SNAPSHOT_TIMEOUT)).await
+        };
         let response = tokio::select! {
             closed = cancel => return Err(closed.into()),
-            response = self.call_within(request, SNAPSHOT_TIMEOUT) => response,
+            response = send => response,
         };
         match response? {
             Response::Installed(vote) => Ok(SnapshotResponse::new(vote.into())),
@@ -221,16 +250,19 @@ pub(crate) async fn receive(raft: &Raft, request: Request) -> Result<Response, S
                 AppendEntriesResponse::PartialSuccess(_) => return Err(text("partly appended")),
             }
         }
-        Request::Vote { vote, last, transfer, pre_vote } => {
+        Request::Vote { vote, last, transfer, pre_vote: false } => {
             let mut rpc = VoteRequest::new(vote.into(), last.map(Into::into));
             rpc.leadership_transfer = transfer;
-            let answer = if pre_vote { raft.pre_vote(rpc).await } else { raft.vote(rpc).await };
-            let VoteResponse { vote, vote_granted, last_log_id } = answer.map_err(text)?;
+            let VoteResponse { vote, vote_granted, last_log_id } =
+                raft.vote(rpc).await.map_err(text)?;
             let last = last_log_id.map(Into::into);
             Response::Vote { vote: vote.into(), granted: vote_granted, last }
         }
         Request::Snapshot { vote, position, encoded } => {
-            let snapshot = SnapshotOf::<Types, _> { meta: position.into(), snapshot: encoded };
+            let snapshot = SnapshotOf::<Types, _> {
+                meta: position.into(),
+                snapshot: Contents::InMemory(encoded),
+            };
             let answer = raft.install_full_snapshot(vote.into(), snapshot).await.map_err(text)?;
             Response::Installed(answer.vote.into())
         }

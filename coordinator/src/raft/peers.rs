@@ -1,13 +1,18 @@
-//! Sends messages to other nodes, and keeps the clock readings that their answers carry.
+//! Sends messages to other nodes, and keeps what their answers show of clocks, links and disks.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, send};
 use flakelease_common::{MonoTime, WallTime};
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::WatchReceiverOf;
+use openraft::{Instant as _, RaftMetrics};
 
+use super::Types;
 use super::machine::Replica;
+use super::timing::{RoundTrips, Timing};
 use crate::cluster_time::{ClusterTime, Median, Tie};
 use crate::format;
 use crate::lock::lock;
@@ -15,11 +20,15 @@ use crate::message::{
     FROM_HEADER, PATH, PeerAnswer, PeerMessage, QUORUM_HEADER, READS_HEADER, Report, Request,
     Response,
 };
-use crate::records::{ClusterId, Member, NodeId};
+use crate::records::{ClusterId, Identity, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
 use crate::version::Format;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Long enough to open a connection, with TLS, over the slowest link that is supported.
+const SHORTEST_EXCHANGE: Duration = Duration::from_secs(2);
+/// A node whose messages no majority has answered for so long takes itself to be cut off.
+const DEAF_AFTER: Duration = Duration::from_secs(2);
 /// Each message gets this much longer for its size, so that a snapshot can cross a slow link.
 const TIME_PER_KIB: Duration = Duration::from_millis(1);
 
@@ -36,45 +45,96 @@ impl Peer {
     }
 }
 
+/// What the exchanges with one node have shown.
+#[derive(Debug, Default)]
+struct Measures {
+    last_answer: Option<Instant>,
+    round_trips: RoundTrips,
+    /// How long its disk takes over a commit, by its last report.
+    commit_time: Duration,
+}
+
 pub(crate) struct Peers {
     pub(crate) me: NodeId,
     name: String,
+    heartbeat: Duration,
     folder: Arc<Folder>,
     replica: Arc<Replica>,
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
-    members: Mutex<BTreeMap<NodeId, Peer>>,
-    /// Says whether this node leads, with a quorum. It is set once Raft runs.
-    pub(crate) has_quorum: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
+    members: Mutex<(Membership, BTreeMap<NodeId, Peer>)>,
+    measures: Mutex<BTreeMap<NodeId, Measures>>,
+    /// The longest usual round trip, and the longest commit, among the members.
+    slowest: Mutex<(Duration, Duration)>,
+    /// Set once Raft runs.
+    pub(crate) raft_metrics: OnceLock<WatchReceiverOf<Types, RaftMetrics<Types>>>,
 }
 
 impl Peers {
-    pub(crate) fn new(folder: Arc<Folder>, replica: Arc<Replica>, http: HttpClient) -> Self {
-        let identity = folder.identity();
-        let (clocks, members, has_quorum) = Default::default();
+    pub(crate) fn new(
+        folder: Arc<Folder>,
+        replica: Arc<Replica>,
+        http: HttpClient,
+        heartbeat: Duration,
+    ) -> Self {
+        let Identity { node: me, name, .. } = folder.identity();
+        let (clocks, members, measures, slowest, raft_metrics) = Default::default();
         Self {
-            me: identity.node,
-            name: identity.name,
+            me,
+            name,
+            heartbeat,
             folder,
             replica,
             http,
             clocks,
             members,
-            has_quorum,
+            measures,
+            slowest,
+            raft_metrics,
         }
     }
 
-    pub(crate) fn set_members(&self, members: &BTreeMap<NodeId, Member>) {
-        *lock(&self.members) = members.iter().map(|(id, at)| (*id, Peer::new(*id, at))).collect();
+    pub(crate) fn set_members(&self, membership: Membership) {
+        let peers = membership.members.iter().map(|(id, at)| (*id, Peer::new(*id, at))).collect();
+        *lock(&self.members) = (membership, peers);
     }
 
     /// `peer` at its latest address. openraft keeps its links when a member's address changes.
     pub(super) fn latest(&self, peer: &Peer) -> Peer {
-        lock(&self.members).get(&peer.id).unwrap_or(peer).clone()
+        lock(&self.members).1.get(&peer.id).unwrap_or(peer).clone()
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        let (round_trip, commit) = *lock(&self.slowest);
+        Timing::new(self.heartbeat, round_trip, commit.max(self.folder.activity.commit_time()))
+    }
+
+    pub(crate) fn round_trip(&self, node: NodeId) -> Option<Duration> {
+        lock(&self.measures).get(&node)?.round_trips.usual()
+    }
+
+    /// The term in which this node leads, with a quorum that answers. A leader that is cut off
+    /// still calls itself one.
+    pub(crate) fn leads(&self) -> Option<u64> {
+        let lasts = self.timing().quorum_lasts();
+        let metrics = self.raft_metrics.get()?.borrow_watched();
+        let has_quorum = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < lasts)
+            || metrics.membership_config.voter_ids().eq([self.me]);
+        (metrics.state.is_leader() && has_quorum).then_some(metrics.current_term)
+    }
+
+    /// Whether a majority of the voters has lately answered any message of this node.
+    pub(crate) fn hears_majority(&self) -> bool {
+        let lately = self.timing().over_network(DEAF_AFTER.max(3 * self.heartbeat));
+        let (members, measures) = (lock(&self.members), lock(&self.measures));
+        let last_answer = |id: &NodeId| measures.get(id)?.last_answer;
+        members.0.is_quorum(|id| {
+            *id == self.me || last_answer(id).is_some_and(|at| at.elapsed() < lately)
+        })
     }
 
     pub(crate) async fn call(
-        &self,
+        self: &Arc<Self>,
         peer: &Peer,
         request: Request,
         timeout: Duration,
@@ -83,7 +143,7 @@ impl Peers {
     }
 
     async fn call_as(
-        &self,
+        self: &Arc<Self>,
         cluster: ClusterId,
         peer: &Peer,
         request: Request,
@@ -94,37 +154,69 @@ impl Peers {
         let format = if request == Request::Probe { Format::V1 } else { self.replica.format() };
         let body = format::encode(format, &PeerMessage { cluster, target: peer.id, request });
         let timeout = timeout + TIME_PER_KIB * (body.len() >> 10) as u32;
-        let request = self.http.request(Method::POST, endpoint, PATH, timeout);
+        let request =
+            self.http.request(Method::POST, endpoint, PATH, timeout.max(SHORTEST_EXCHANGE));
         let mut request = request.header(FROM_HEADER, &self.name);
-        if self.has_quorum.get().is_some_and(|has_quorum| has_quorum()) {
+        if self.leads().is_some() {
             request = request.header(QUORUM_HEADER, "1");
         }
         let request = request.header(READS_HEADER, Format::LATEST.number()).body(body);
-        // openraft drops a heartbeat that is slow. Dropping the request would close its connection,
-        // and a new one would make the next slower still. So it runs to its end in its own task.
-        let exchange =
-            tokio::spawn(async { Ok::<_, CallError>(send(request).await?.bytes().await?) });
-        let bytes = exchange.await.map_err(|error| CallError::Unknown(error.to_string()))??;
-        let PeerAnswer { wall, response } = format::decode(&bytes)
-            .map_err(|error| CallError::Unknown(format!("{endpoint}: {error}")))?;
-        // Anyone at that address answers a probe, and a stranger's clock has no say.
-        if !matches!(&response, Response::Report(report) if report.id != peer.id) {
-            lock(&self.clocks).record(peer.id, wall, self.folder.host.mono());
+        // The caller may stop waiting. Dropping the request would close its connection, a new one
+        // would make the next slower still, and a slow link would never be measured. So the
+        // exchange runs to its end in its own task.
+        let (peers, id, sent) = (Arc::downgrade(self), peer.id, Instant::now());
+        let exchange = tokio::spawn(async move {
+            let bytes = send(request).await?.bytes().await?;
+            let answer =
+                format::decode(&bytes).map_err(|error| CallError::Unknown(error.to_string()))?;
+            peers.upgrade().inspect(|peers| peers.learn(id, &answer, sent));
+            Ok(answer.response)
+        });
+        match tokio::time::timeout(timeout, exchange).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(error)) => Err(CallError::Unknown(error.to_string())),
+            Err(_) => Err(CallError::Unknown(format!("{endpoint} did not answer in time"))),
         }
-        Ok(response)
+    }
+
+    /// Notes what an answer shows of the peer's clock, link and disk.
+    fn learn(&self, id: NodeId, PeerAnswer { wall, response }: &PeerAnswer, sent: Instant) {
+        // Anyone at that address answers a probe, and a stranger has no say.
+        if matches!(response, Response::Report(report) if report.id != id) {
+            return;
+        }
+        lock(&self.clocks).record(id, *wall, self.folder.host.mono());
+        let (members, mut measures) = (lock(&self.members), lock(&self.measures));
+        let its = measures.entry(id).or_default();
+        its.last_answer = Some(Instant::now());
+        // Only a probe waits for nothing but the network.
+        if let Response::Report(report) = response {
+            its.round_trips.push(sent.elapsed());
+            its.commit_time = report.details.commit_time;
+            let of_members = || measures.iter().filter(|(id, _)| members.1.contains_key(id));
+            let round_trip = of_members().filter_map(|(_, its)| its.round_trips.usual()).max();
+            let commit = of_members().map(|(_, its)| its.commit_time).max();
+            *lock(&self.slowest) = (round_trip.unwrap_or_default(), commit.unwrap_or_default());
+        }
     }
 
     /// Asks whoever is at the peer's address who it is.
-    pub(crate) async fn probe(&self, peer: &Peer) -> Result<Report, CallError> {
-        match self.call(peer, Request::Probe, PROBE_TIMEOUT).await? {
+    pub(crate) async fn probe(self: &Arc<Self>, peer: &Peer) -> Result<Report, CallError> {
+        match self.call(peer, Request::Probe, self.timing().over_network(PROBE_TIMEOUT)).await? {
             Response::Report(report) => Ok(report),
             _ => Err(unexpected()),
         }
     }
 
     /// Binds a node to `cluster`, which this one need not belong to yet.
-    pub(crate) async fn invite(&self, cluster: ClusterId, peer: &Peer) -> Result<(), CallError> {
-        self.call_as(cluster, peer, Request::Join, 3 * PROBE_TIMEOUT).await.map(drop)
+    pub(crate) async fn invite(
+        self: &Arc<Self>,
+        cluster: ClusterId,
+        peer: &Peer,
+    ) -> Result<(), CallError> {
+        self.call_as(cluster, peer, Request::Join, self.timing().over_disks(3 * PROBE_TIMEOUT))
+            .await
+            .map(drop)
     }
 
     /// The cluster's time; `None` until a majority of `voters` has answered this node.

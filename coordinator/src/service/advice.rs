@@ -8,6 +8,9 @@ use super::warnings::{Kind, Warning, clock_tolerance};
 use crate::api::{MemberRole, MemberState, MemberStatus, Status};
 use crate::version::Format;
 
+/// A round trip over this is well past the 300 ms that the timeouts are made for.
+const SLOW_LINK: Duration = Duration::from_millis(600);
+
 /// What advice is drawn from, beside the status itself.
 pub(super) struct Situation<'a> {
     /// Where clients reach the answering node.
@@ -22,7 +25,9 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
     let Situation { url, mid_change, warnings, in_other_cluster } = situation;
     let name = &status.name;
     let clocks_tie = warnings.iter().any(|(kind, _)| *kind == Kind::ClockTie);
-    let mut advice: Vec<_> = warnings.into_iter().map(|(_, text)| text).collect();
+    // The advice on each member covers its disk.
+    let general = warnings.into_iter().filter(|(kind, _)| *kind != Kind::DiskStalled);
+    let mut advice: Vec<_> = general.map(|(_, text)| text).collect();
     if status.members.is_empty() {
         if advice.is_empty() {
             advice.push(format!(
@@ -41,7 +46,7 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
                 .to_owned(),
         );
     } else if status.leader.is_none() {
-        advice.push(format!("{name} sees no leader. If this lasts, check the peer ports."));
+        advice.push(format!("{name} sees no leader. If this lasts, check the disks, and the links between the peer ports."));
     } else if status.max_ttl_ms.is_none() {
         advice.push("The cluster is not initialised: run `flakelease cluster init` again.".into());
     }
@@ -69,14 +74,26 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
 fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Option<String> {
     let MemberStatus { name, url, peer_url, .. } = member;
     let offset = Duration::from_millis(member.clock_offset_ms.unwrap_or(0).unsigned_abs());
+    let [round_trip, commit] =
+        [member.round_trip_ms, member.commit_ms].map(|ms| Duration::from_millis(ms.unwrap_or(0)));
     Some(match member.state {
         MemberState::Wiped => format!(
             "{name} has come back without its data, and has no vote. Run `flakelease member \
              replace {name} {url}`."
         ),
         MemberState::Unreachable => format!(
-            "{name} does not answer at {peer_url}. Start it; if its disk is lost, start an empty \
+            "{name} does not answer at {peer_url}. Start it, or check the link to it; if its disk is lost, start an empty \
              node and run `flakelease member replace {name} URL`."
+        ),
+        MemberState::Up if member.disk_stalled => format!(
+            "The disk of {name} has not finished a write for {}, so {name} takes no part. Check \
+             that disk. If it is lost, start an empty node and run `flakelease member replace \
+             {name} URL`.",
+            format_duration(commit)
+        ),
+        MemberState::Up if member.hears_no_answers => format!(
+            "{name} receives messages, but hears no answers to its own. Check the links from \
+             {name} to the other members' peer ports."
         ),
         MemberState::Up if !member.reads(status.format) => format!(
             "{name} runs an older release, which cannot read the cluster's format {}, and so \
@@ -93,6 +110,12 @@ fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Op
             let offset = format_duration(offset);
             format!("The clock of {name} is {offset} from the cluster's. Correct it.")
         }
+        MemberState::Up if round_trip > SLOW_LINK => format!(
+            "The link from {} to {name} has a round trip of {}, so writes may time out. Bring the \
+             members within 300ms of each other.",
+            status.name,
+            format_duration(round_trip)
+        ),
         MemberState::Up | MemberState::Unknown => return None,
     })
 }

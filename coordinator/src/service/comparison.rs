@@ -36,6 +36,7 @@ impl Service {
 
     async fn compare_once(&self) {
         let reports = self.probe_members(&self.membership()).await;
+        self.note_deafness();
         let members = reports.iter().filter(|(id, report)| report.id == **id);
         let all = members.map(|(id, report)| (*id, &report.details.checkpoints[..])).collect();
         let verdict = digest::judge(self.peers.me, &self.voters(), &all);

@@ -49,7 +49,24 @@ impl Service {
                     Ok(Err(NoAnswer::Unknown)) | Err(_) => Err(no_quorum()),
                 }
             }
-            _ => network::receive(&self.raft, request).await.map_err(unavailable),
+            _ => self.take_part(request).await,
         }
+    }
+
+    /// Answers one of Raft's own messages.
+    async fn take_part(&self, mut request: Request) -> Result<Response, ApiError> {
+        // They would only pile up behind the disk.
+        self.require_working_disk()?;
+        match &mut request {
+            Request::Vote { last, pre_vote: true, .. } => return Ok(self.pre_vote(*last)),
+            // openraft stays loyal to a leader for its whole long timeout, unless it is told that
+            // the leader has given way.
+            Request::Vote { transfer, .. } => *transfer |= !self.is_loyal(),
+            Request::Append { vote, .. } | Request::Snapshot { vote, .. } => {
+                self.note_leader(*vote)
+            }
+            _ => {}
+        }
+        network::receive(&self.raft, request).await.map_err(unavailable)
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use openraft::ReadPolicy;
-use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use rand::TryRng;
 use rand::rngs::SysRng;
@@ -30,7 +29,8 @@ impl Service {
     }
 
     pub(super) async fn propose(&self, ops: Vec<Op>) -> Result<Response, NoAnswer> {
-        let term = self.raft.metrics().borrow_watched().current_term;
+        // openraft would go on taking writes for long after the quorum was lost.
+        let term = self.peers.leads().ok_or(NoAnswer::NotTaken)?;
         let begins_term = self.term_begun.load(Relaxed) != term && self.has_terms(term).await?;
         let begin = begins_term.then(|| Op::BeginTerm { id: random_id() });
 

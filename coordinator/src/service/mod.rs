@@ -10,6 +10,7 @@ mod founding;
 mod inbox;
 mod leader;
 mod membership;
+mod pacemaker;
 mod proposer;
 mod status;
 mod upgrade;
@@ -20,9 +21,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use flakelease_common::WallTime;
 use flakelease_common::net::client::CallError;
 use flakelease_common::protocol::{ApiError, ErrorCode};
+use flakelease_common::{WallTime, format_duration};
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, mpsc};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -39,6 +40,7 @@ use crate::raft::machine::Replica;
 use crate::raft::peers::{Peer, Peers};
 use crate::records::{Applied, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
+use crate::storage::log::LogReader;
 use crate::table::Table;
 
 /// How long a request waits for a quorum. It spans several elections.
@@ -53,8 +55,13 @@ pub(crate) struct Service {
     pub(crate) folder: Arc<Folder>,
     pub(crate) metrics: Metrics,
     pub(crate) calls: Calls,
+    log: LogReader,
     replica: Arc<Replica>,
     peers: Arc<Peers>,
+    /// When a leader last called.
+    leader_heard: std::sync::Mutex<Option<std::time::Instant>>,
+    /// How many rounds of probes in a row no majority has answered, while a leader was calling.
+    deaf_rounds: AtomicU64,
     writes: mpsc::UnboundedSender<proposer::Write>,
     /// Held for the length of a change of members.
     changing: Mutex<()>,
@@ -80,6 +87,7 @@ impl Service {
     pub(crate) fn new(
         me: Member,
         raft: Raft,
+        log: LogReader,
         replica: Arc<Replica>,
         peers: Arc<Peers>,
         folder: Arc<Folder>,
@@ -99,6 +107,9 @@ impl Service {
             changing,
             verdict,
             strangers: Default::default(),
+            log,
+            leader_heard: None.into(),
+            deaf_rounds: AtomicU64::new(0),
             calls: Calls::new(),
             term_begun: AtomicU64::new(0),
         });
@@ -123,7 +134,7 @@ impl Service {
     }
 
     async fn catch_up(&self, time_limit: Duration) -> Result<WallTime, ApiError> {
-        self.require_cluster()?;
+        self.require_service()?;
         let deadline = Instant::now() + time_limit;
         while Instant::now() < deadline {
             if let Ok(Response::ReadIndex { index, now }) =
@@ -140,13 +151,30 @@ impl Service {
 
     /// Whether this node is a member that could answer a read now.
     pub(crate) async fn ready(&self) -> Result<(), ApiError> {
-        self.catch_up(Duration::from_secs(1)).await?;
+        self.require_working_disk()?;
+        self.catch_up(self.peers.timing().over_disks(Duration::from_secs(1))).await?;
         self.replica.applied.read().await.table.limits()?;
         let is_member = self.membership().members.contains_key(&self.peers.me);
         is_member.then_some(()).ok_or_else(|| unavailable("this node has been removed"))
     }
 
-    fn require_cluster(&self) -> Result<(), ApiError> {
+    /// Whether this node leads, with a quorum that answers.
+    pub(crate) fn leads(&self) -> bool {
+        self.peers.leads().is_some()
+    }
+
+    fn require_working_disk(&self) -> Result<(), ApiError> {
+        self.folder.activity.stalled_for().map_or(Ok(()), |stalled| {
+            let (name, stalled) = (&self.me.name, format_duration(stalled));
+            Err(unavailable(format!(
+                "the disk of node {name} has not finished a write for {stalled}: use another node"
+            )))
+        })
+    }
+
+    /// Refuses at once what this node cannot serve. A leader can commit without its own disk.
+    fn require_service(&self) -> Result<(), ApiError> {
+        self.require_working_disk().or_else(|stalled| self.leads().then_some(()).ok_or(stalled))?;
         self.folder.cluster().map(drop).ok_or_else(|| {
             unavailable(format!(
                 "node {} belongs to no cluster: `flakelease status` on another node shows how to \
@@ -211,7 +239,12 @@ impl Service {
     /// Asks Raft to make `successor` the leader, and waits for the outcome.
     async fn transfer_to(&self, successor: NodeId) -> bool {
         self.raft.trigger().transfer_leader(successor).await.is_ok()
-            && timeout(Duration::from_secs(2), self.successor_of(self.peers.me)).await.is_ok()
+            && timeout(
+                self.peers.timing().over_disks(Duration::from_secs(2)),
+                self.successor_of(self.peers.me),
+            )
+            .await
+            .is_ok()
             && self.leader().is_some_and(|(leader, _)| leader == successor)
     }
 }

@@ -34,7 +34,7 @@ impl Service {
     /// The same, with the stamp of the table's history after it.
     pub(crate) async fn write_stamped(&self, op: Op) -> Result<(Reply, Option<Stamp>), ApiError> {
         op.check()?;
-        self.require_cluster()?;
+        self.require_service()?;
         let (label, started) = (op.label(), Instant::now());
         let commit = async {
             let op = self.for_cluster_format(op).await?;

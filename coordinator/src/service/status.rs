@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use flakelease_common::WallTime;
 use futures_util::future::join_all;
+use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::InstantOf;
 
@@ -14,32 +15,35 @@ use crate::api::{MemberRole, MemberState, MemberStatus, Status};
 use crate::lock::lock;
 use crate::message::{Details, Report};
 use crate::metrics::Gauges;
+use crate::raft::Types;
 use crate::raft::peers::Peer;
-use crate::raft::{self, Types};
 use crate::records::{Member, Membership, NodeId};
 use crate::version::Format;
 
 impl Service {
     pub(crate) fn report(&self) -> Report {
-        let metrics = self.raft.metrics();
-        let metrics = metrics.borrow_watched();
+        let applied = self.raft.metrics().borrow_watched().last_applied;
         Report {
             id: self.peers.me,
             cluster: self.folder.cluster(),
             member: self.me.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            leads: raft::term_with_quorum(self.raft.config(), &metrics),
-            applied: metrics.last_applied.map_or(0, |id| id.index),
+            leads: self.peers.leads(),
+            applied: applied.map_or(0, |id| id.index),
             details: Details {
                 highest_format: Format::LATEST.number(),
                 checkpoints: lock(&self.replica.checkpoints).to_vec(),
                 callers: self.calls.recent(),
+                commit_time: self.folder.activity.commit_time(),
+                stalled_for: self.folder.activity.stalled_for(),
+                is_deaf: self.is_deaf(),
             },
         }
     }
 
+    /// Whether a member that acknowledged a message sent at `at` can be taken to be there.
     pub(super) fn is_recent(&self, at: InstantOf<Types>) -> bool {
-        raft::is_recent(self.raft.config(), at)
+        at.elapsed() < self.peers.timing().quorum_lasts()
     }
 
     /// The cluster's time, or this node's own if too few voters have answered.
@@ -75,7 +79,7 @@ impl Service {
 
     pub(crate) async fn status(&self) -> Status {
         // With no quorum this fails, and what this node knows will have to do.
-        let _ = self.catch_up(Duration::from_millis(500)).await;
+        let _ = self.catch_up(self.peers.timing().over_network(Duration::from_millis(500))).await;
         let membership = self.membership();
         let reports = self.probe_members(&membership).await;
         let voters = self.voters();
@@ -85,6 +89,7 @@ impl Service {
         let all_up = || membership.members.keys().filter_map(up);
         let leader = all_up().filter(|report| report.leads.is_some()).max_by_key(|r| r.leads);
         let furthest = all_up().map(|report| report.applied).max().unwrap_or(0);
+        let millis = |span: Duration| span.as_millis() as u64;
         let describe = |(id, member): (&NodeId, &Member)| MemberStatus {
             name: member.name.clone(),
             id: hex(*id),
@@ -104,12 +109,18 @@ impl Service {
             clock_offset_ms: up(id).and_then(|_| self.peers.offset(*id, &voters)),
             version: up(id).map(|report| report.version.clone()),
             highest_format: up(id).map(Report::highest_format),
+            round_trip_ms: up(id).and_then(|_| self.peers.round_trip(*id)).map(millis),
+            commit_ms: up(id)
+                .filter(|it| it.reads(Format::V2))
+                .map(|it| millis(it.details.commit_time)),
+            disk_stalled: up(id).is_some_and(|report| report.details.stalled_for.is_some()),
+            hears_no_answers: up(id).is_some_and(|report| report.details.is_deaf),
         };
         let mut members: Vec<_> = membership.members.iter().map(describe).collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
         let format = self.replica.format();
         let margin = |set: &BTreeSet<NodeId>| {
-            let able = set.iter().filter_map(up).filter(|report| report.reads(format));
+            let able = set.iter().filter_map(up).filter(|report| report.is_able(format));
             able.count().checked_sub(set.len() / 2 + 1).map(|n| n as u32)
         };
 
@@ -151,7 +162,9 @@ impl Service {
         let heard = self.raft.metrics().borrow_watched().heartbeat.clone().unwrap_or_default();
         let peer = |(id, member): (NodeId, Member)| {
             let answers = heard.get(&id).copied().flatten().is_some_and(|at| self.is_recent(*at));
-            (member.name, answers || id == self.peers.me, self.peers.offset(id, &voters))
+            let answers =
+                if id == self.peers.me { report.details.stalled_for.is_none() } else { answers };
+            (member.name, answers, self.peers.offset(id, &voters))
         };
         let table = &self.replica.applied.read().await.table;
         let warnings = self.warnings(table, now);

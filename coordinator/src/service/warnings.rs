@@ -32,10 +32,11 @@ pub(super) enum Kind {
     ClockTie,
     BackupNeeded,
     PoolsOverlap,
+    DiskStalled,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 10] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::OldClusterAlive,
         Self::EarlierAgents,
         Self::RolledBack,
@@ -46,6 +47,7 @@ impl Kind {
         Self::ClockTie,
         Self::BackupNeeded,
         Self::PoolsOverlap,
+        Self::DiskStalled,
     ];
 }
 
@@ -71,6 +73,8 @@ impl Service {
         warnings.extend(self.clock_tie(limits.max_skew));
         warnings.extend(unsaved_changes(table).into_iter().chain(far_window(table, now)));
         warnings.extend(overlaps(table, now));
+        let stalled = self.require_working_disk().err();
+        warnings.extend(stalled.map(|refusal| (Kind::DiskStalled, refusal.message)));
         warnings
     }
 

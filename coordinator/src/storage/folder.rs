@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::activity::Activity;
 use super::files::{self, IDENTITY, damaged, replace};
 use super::marker;
 use crate::error::{Failure, NodeError};
@@ -22,6 +23,7 @@ pub(crate) struct Folder {
     dir: PathBuf,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) failure: Failure,
+    pub(crate) activity: Arc<Activity>,
     identity: Mutex<(Identity, Format)>,
     amending: Mutex<()>,
     _lock: File,
@@ -70,8 +72,8 @@ impl Folder {
                 .map_err(failed)?;
         }
         let (dir, identity) = (dir.to_owned(), Mutex::new((identity, format)));
-        let (failure, amending) = Default::default();
-        Ok(Self { dir, host, failure, identity, amending, _lock: lock })
+        let (failure, activity, amending) = Default::default();
+        Ok(Self { dir, host, failure, activity, identity, amending, _lock: lock })
     }
 
     pub(crate) fn dir(&self) -> &Path {

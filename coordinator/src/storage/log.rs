@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use tokio::sync::oneshot;
 
+use super::activity::Activity;
 use super::db::{Contents, Db};
 use super::files::damaged;
 use super::folder::Folder;
@@ -56,6 +57,7 @@ impl LogReader {
 pub(crate) struct LogStore {
     pub(crate) reader: LogReader,
     jobs: mpsc::Sender<Job>,
+    activity: Arc<Activity>,
 }
 
 impl LogStore {
@@ -79,7 +81,11 @@ impl LogStore {
 
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new().name("raft-log".into()).spawn(move || writer.run(&queue))?;
-        Ok(Self { reader: LogReader(Arc::new(Mutex::new(log))), jobs })
+        Ok(Self {
+            reader: LogReader(Arc::new(Mutex::new(log))),
+            jobs,
+            activity: folder.activity.clone(),
+        })
     }
 
     /// The entries can be read at once; `done` is called when they are durable.
@@ -93,9 +99,18 @@ impl LogStore {
         self.jobs.send((Change::Append(entries), Box::new(done))).map_err(|_| stopped())
     }
 
+    /// That the candidate of the saved vote has won is kept only in memory, which spares each
+    /// election two waits for the disk. A node that forgets it has still voted for that candidate
+    /// in that term, and so refuses exactly the same others.
     pub(crate) async fn save_vote(&self, vote: Vote) -> io::Result<()> {
-        lock(&self.reader.0).head.vote = Some(vote);
-        self.commit(Change::Vote(vote)).await
+        let before = lock(&self.reader.0).head.vote.replace(vote);
+        if vote.committed && before == Some(Vote { committed: false, ..vote }) {
+            return Ok(());
+        }
+        self.activity.set_voting(true);
+        let saved = self.commit(Change::Vote(vote)).await;
+        self.activity.set_voting(false);
+        saved
     }
 
     pub(crate) async fn truncate_after(&self, last: Option<LogId>) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The latest snapshot, in a file of its own: sled never syncs a value of this size.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
 use super::files::{self, SNAPSHOT};
@@ -36,15 +37,35 @@ impl SnapshotFile {
         Ok(())
     }
 
-    pub(crate) fn load(&self) -> io::Result<Option<(Position, Vec<u8>)>> {
+    /// Opens the file, and reads none of it: the node that needs it may be down.
+    pub(crate) fn current(&self) -> io::Result<Option<(Position, Contents)>> {
         let stored = lock(&self.position);
         let Some(position) = stored.clone() else { return Ok(None) };
-        // Checked here, so that a disk that has rotted stops this node and not the receiver.
-        let read = || {
-            let encoded = std::fs::read(self.folder.dir().join(SNAPSHOT))?;
-            format::verify::<Applied>(&encoded)?;
-            Ok(encoded)
-        };
-        Ok(Some((position, read().map_err(|error| self.folder.fail(error))?)))
+        let file = File::open(self.folder.dir().join(SNAPSHOT))
+            .map_err(|error| self.folder.fail(error))?;
+        Ok(Some((position, Contents::OnDisk(file, self.folder.clone()))))
+    }
+}
+
+/// An encoded [`Applied`].
+#[derive(Debug)]
+pub(crate) enum Contents {
+    InMemory(Vec<u8>),
+    /// The open file keeps its bytes, even if a later snapshot has replaced it.
+    OnDisk(File, Arc<Folder>),
+}
+
+impl Contents {
+    /// A file is checked here, so that a disk that has rotted stops this node and not the receiver.
+    pub(crate) fn read(self) -> io::Result<Vec<u8>> {
+        match self {
+            Self::InMemory(encoded) => Ok(encoded),
+            Self::OnDisk(mut file, folder) => {
+                let mut encoded = Vec::new();
+                let read = file.read_to_end(&mut encoded);
+                let checked = read.and_then(|_| format::verify::<Applied>(&encoded));
+                checked.map(|_| encoded).map_err(|error| folder.fail(error))
+            }
+        }
     }
 }

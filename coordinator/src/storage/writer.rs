@@ -59,7 +59,8 @@ impl Writer {
                 },
             }
             waiting.extend(jobs.try_iter());
-            self.commit(waiting.iter().map(|(change, _)| change))?;
+            let activity = self.folder.activity.clone();
+            activity.time(|| self.commit(waiting.iter().map(|(change, _)| change)))?;
             waiting.drain(..).for_each(|(_, done)| done(Ok(())));
         }
     }

@@ -3,10 +3,6 @@ use std::time::Duration;
 
 use flakelease_common::net::client::CallError;
 use flakelease_common::protocol::ErrorCode;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::sleep;
 
 use super::rig::{Cluster, copy_dir, until};
 use crate::{Node, NodeError};
@@ -152,48 +148,4 @@ async fn one_voter_cannot_replace_another() {
     let refusal = admin.replace_member(first.name(), second.url()).await.unwrap_err();
     assert!(refusal.to_string().contains("votes already"), "{refusal}");
     assert_eq!(admin.status().await.unwrap().members.len(), 3);
-}
-
-/// Forwards connections as a distant network would: each is slow to open, and each hop takes 35 ms.
-async fn slow_link(front: std::net::TcpListener, back: String) -> std::io::Result<()> {
-    async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) -> std::io::Result<()> {
-        let mut bytes = Vec::with_capacity(1 << 16);
-        while from.read_buf(&mut bytes).await? > 0 {
-            sleep(Duration::from_millis(35)).await;
-            to.write_all(&bytes).await?;
-            bytes.clear();
-        }
-        Ok(())
-    }
-    front.set_nonblocking(true)?;
-    let front = TcpListener::from_std(front)?;
-    loop {
-        let (near, back) = (front.accept().await?.0, back.clone());
-        tokio::spawn(async move {
-            sleep(Duration::from_millis(160)).await;
-            let ((near_in, near_out), (far_in, far_out)) =
-                (near.into_split(), TcpStream::connect(back).await?.into_split());
-            tokio::try_join!(carry(near_in, far_out), carry(far_in, near_out))
-        });
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn an_idle_cluster_keeps_its_leader_over_slow_links() {
-    let cluster = Cluster::start(3, |config| {
-        let [front, back] =
-            [(); 2].map(|()| std::net::TcpListener::bind(&config.peer_listen).unwrap());
-        config.peer_listen = back.local_addr().unwrap().to_string();
-        config.peer_advertise = Some(front.local_addr().unwrap().to_string());
-        tokio::spawn(slow_link(front, config.peer_listen.clone()));
-    })
-    .await;
-    let admin = cluster.seats[0].admin();
-    // With no writes, only heartbeats that are answered in time keep a leader in office.
-    until("one leader lasts through several election timeouts", async || {
-        let term = admin.status().await.ok()?.term?;
-        sleep(Duration::from_secs(2)).await;
-        (admin.status().await.ok()?.term? == term).then_some(())
-    })
-    .await;
 }

@@ -21,6 +21,7 @@ pub(crate) struct TestHost {
     pub(crate) clock_offset_ms: AtomicI64,
     /// While set, a sync waits.
     pub(crate) stalled: AtomicBool,
+    pub(crate) sync_ms: AtomicU64,
     pub(crate) full: AtomicBool,
     pub(crate) syncs_begun: AtomicU64,
     /// Done to the table before the next command.
@@ -50,6 +51,7 @@ impl Clock for TestHost {
 impl Host for TestHost {
     fn sync(&self, _: &File) -> io::Result<()> {
         self.syncs_begun.fetch_add(1, SeqCst);
+        std::thread::sleep(Duration::from_millis(self.sync_ms.load(SeqCst)));
         while self.stalled.load(SeqCst) {
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -118,7 +118,7 @@ stored_as! {
     Epoch as u64: |epoch| epoch.get(), Epoch::new;
     Tick as u64: |tick| tick.get(), Tick::new;
     WallTime as u64: |time| time.unix_ms(), WallTime::from_unix_ms;
-    // Every duration comes from a request in whole milliseconds.
+    // Every duration in the table comes from a request, in whole milliseconds.
     Duration as u64: |span| span.as_millis().try_into().unwrap_or(u64::MAX), Duration::from_millis;
 }
 

@@ -117,7 +117,7 @@ structs! {
     Position { last, membership_at, membership };
     PeerAnswer { wall, response };
     Report { id, cluster, member, version, leads, applied, details };
-    Details { highest_format, checkpoints, callers };
+    Details { highest_format, checkpoints, callers, commit_time, stalled_for, is_deaf };
     Callers { leader, agent };
     Checkpoint { index, digest };
 }

@@ -1,0 +1,56 @@
+//! What the log's writer is doing, and how long the disk takes over it.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::lock::lock;
+
+/// A commit that takes longer has stalled. A vote on the slowest disk that is supported, with
+/// syncs of 500 ms, takes well under this.
+const STALL: Duration = Duration::from_millis(2500);
+
+#[derive(Debug, Default)]
+pub(crate) struct Activity(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    /// The start of the commit that is under way.
+    busy_since: Option<Instant>,
+    last_took: Duration,
+    is_voting: bool,
+    last_vote: Option<Instant>,
+}
+
+impl Activity {
+    /// Times one commit of the log.
+    pub(super) fn time<T>(&self, commit: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        lock(&self.0).busy_since = Some(started);
+        let outcome = commit();
+        let mut state = lock(&self.0);
+        (state.busy_since, state.last_took) = (None, started.elapsed());
+        outcome
+    }
+
+    pub(super) fn set_voting(&self, is_voting: bool) {
+        let mut state = lock(&self.0);
+        (state.is_voting, state.last_vote) = (is_voting, Some(Instant::now()));
+    }
+
+    /// When a vote was last being saved, which is now if one still is.
+    pub(crate) fn last_vote(&self) -> Option<Instant> {
+        let state = lock(&self.0);
+        if state.is_voting { Some(Instant::now()) } else { state.last_vote }
+    }
+
+    /// How long a commit takes: the last one, or the present one if that is longer already.
+    pub(crate) fn commit_time(&self) -> Duration {
+        let state = lock(&self.0);
+        state.last_took.max(state.busy_since.map(|since| since.elapsed()).unwrap_or_default())
+    }
+
+    /// How long the present commit has taken, if that is so long that the node must give way.
+    pub(crate) fn stalled_for(&self) -> Option<Duration> {
+        lock(&self.0).busy_since.map(|since| since.elapsed()).filter(|busy| *busy > STALL)
+    }
+}

@@ -1,0 +1,72 @@
+//! Links between nodes that can be slow, or can lose one node's answers.
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::sleep;
+
+use crate::NodeConfig;
+use crate::message::FROM_HEADER;
+
+#[derive(Default)]
+pub(super) struct Links {
+    pub(super) round_trip_ms: AtomicU64,
+    /// This node's messages arrive, and each connection is then reset in place of the answer.
+    pub(super) deaf: Mutex<Option<String>>,
+}
+
+impl Links {
+    /// Puts a proxy in front of a node's peer port.
+    pub(super) fn attach(self: &Arc<Self>, config: &mut NodeConfig) {
+        let [front, back] =
+            [(); 2].map(|()| std::net::TcpListener::bind(&config.peer_listen).unwrap());
+        config.peer_listen = back.local_addr().unwrap().to_string();
+        config.peer_advertise = Some(front.local_addr().unwrap().to_string());
+        front.set_nonblocking(true).unwrap();
+        let (front, back) = (TcpListener::from_std(front).unwrap(), config.peer_listen.clone());
+        let links = self.clone();
+        tokio::spawn(async move {
+            while let Ok((near, _)) = front.accept().await {
+                tokio::spawn(links.clone().carry(near, back.clone()));
+            }
+        });
+    }
+
+    /// A connection takes two round trips to open, as with TLS.
+    async fn carry(self: Arc<Self>, mut near: TcpStream, back: String) -> io::Result<()> {
+        let hop = || sleep(Duration::from_millis(self.round_trip_ms.load(SeqCst) / 2));
+        for _ in 0..4 {
+            hop().await;
+        }
+        let mut far = TcpStream::connect(back).await?;
+        let (mut asked, mut answered) = (Vec::with_capacity(1 << 16), Vec::with_capacity(1 << 16));
+        let mut last_request = String::new();
+        loop {
+            tokio::select! {
+                read = near.read_buf(&mut asked) => if read? > 0 {
+                    hop().await;
+                    far.write_all(&asked).await?;
+                    last_request = String::from_utf8_lossy(&asked).into_owned();
+                    asked.clear();
+                } else {
+                    return Ok(());
+                },
+                read = far.read_buf(&mut answered) => {
+                    let deaf = self.deaf.lock().unwrap().clone();
+                    let is_from = |name| last_request.contains(&format!("{FROM_HEADER}: {name}"));
+                    if read? == 0 || deaf.is_some_and(is_from) {
+                        return Ok(());
+                    }
+                    hop().await;
+                    near.write_all(&answered).await?;
+                    answered.clear();
+                }
+            }
+        }
+    }
+}

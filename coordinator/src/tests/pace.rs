@@ -1,0 +1,124 @@
+//! Slow disks and links, and nodes that are neither working nor dead. All flags are the defaults.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use flakelease_common::net::client::CallError;
+use tokio::time::{sleep, timeout};
+
+use super::links::Links;
+use super::rig::{Cluster, Seat, until};
+use crate::api::Status;
+
+async fn linked(size: usize) -> (Cluster, Arc<Links>) {
+    let links = Arc::new(Links::default());
+    (Cluster::start(size, |config| links.attach(config)).await, links)
+}
+
+async fn status_where(seat: &Seat, what: &str, holds: impl Fn(&Status) -> bool) -> Status {
+    until(what, async || seat.admin().status().await.ok().filter(&holds)).await
+}
+
+fn name(seat: &Seat) -> String {
+    seat.node.as_ref().unwrap().name().to_owned()
+}
+
+async fn replaces_a_dead_leader(size: usize, sync_ms: u64, round_trip_ms: u64) {
+    let (mut cluster, links) = linked(size).await;
+    let (leader, follower) = cluster.roles().await;
+    links.round_trip_ms.store(round_trip_ms, SeqCst);
+    cluster.seats.iter().for_each(|seat| seat.host.sync_ms.store(sync_ms, SeqCst));
+    let before = cluster.seats[follower].acquire(1).await;
+    cluster.seats[leader].node = None;
+    assert!(cluster.seats[follower].acquire(2).await.epoch > before.epoch);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_leader_is_replaced_on_disks_with_syncs_of_half_a_second() {
+    replaces_a_dead_leader(3, 500, 0).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_leader_of_five_is_replaced_on_slow_disks_and_slow_links_together() {
+    replaces_a_dead_leader(5, 500, 300).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_idle_cluster_keeps_its_leader_over_slow_links_and_answers_reads() {
+    let (cluster, links) = linked(3).await;
+    links.round_trip_ms.store(300, SeqCst);
+    let is_measured = |status: &Status| {
+        let slow = status.members.iter().filter(|member| member.round_trip_ms >= Some(300));
+        slow.count() == 2 && status.term.is_some()
+    };
+    let mut term = None;
+    for seat in &cluster.seats {
+        term = status_where(seat, "the links are measured", is_measured).await.term;
+    }
+    // With no writes, only heartbeats keep a leader in office.
+    sleep(Duration::from_secs(8)).await;
+    for seat in &cluster.seats {
+        seat.admin().pools().await.unwrap();
+    }
+    assert_eq!(status_where(&cluster.seats[0], "a leader shows", is_measured).await.term, term);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_leader_whose_disk_hangs_gives_way_is_reported_and_stops_when_told() {
+    let mut cluster = Cluster::start(3, |_| {}).await;
+    let (leader, follower) = cluster.roles().await;
+    let hung = name(&cluster.seats[leader]);
+    cluster.seats[leader].host.stalled.store(true, SeqCst);
+    cluster.seats[follower].acquire(1).await;
+
+    let has_given_way = |status: &Status| status.leader.as_ref().is_some_and(|now| *now != hung);
+    let status = status_where(&cluster.seats[follower], "another leads", has_given_way).await;
+    assert_eq!(status.survivable_failures, Some(0));
+    let names_the_disk = |line: &String| line.contains(&format!("The disk of {hung}"));
+    assert!(status.advice.iter().any(names_the_disk), "{status:?}");
+    let seat = &mut cluster.seats[leader];
+    assert!(seat.node.as_ref().unwrap().service.ready().await.is_err());
+    let refusal = seat.try_acquire(2).await;
+    assert!(
+        matches!(&refusal, Err(CallError::Api(error)) if error.message.contains("disk")),
+        "{refusal:?}"
+    );
+
+    timeout(Duration::from_secs(60), seat.stop()).await.expect("it does not wait for the disk");
+    seat.host.stalled.store(false, SeqCst);
+    seat.start().await;
+    cluster.agrees_on(&cluster.seats[leader].acquire(2).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_follower_whose_disk_recovers_takes_part_again() {
+    let cluster = Cluster::start(3, |_| {}).await;
+    let (leader, follower) = cluster.roles().await;
+    let margin = |margin| move |status: &Status| status.survivable_failures == Some(margin);
+    cluster.seats[follower].host.stalled.store(true, SeqCst);
+    cluster.seats[leader].acquire(1).await;
+    status_where(&cluster.seats[leader], "it is left out", margin(0)).await;
+    cluster.seats[follower].host.stalled.store(false, SeqCst);
+    status_where(&cluster.seats[leader], "it counts again", margin(1)).await;
+    cluster.agrees_on(&cluster.seats[follower].acquire(2).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_leader_that_hears_no_answers_is_replaced_although_it_has_a_write_pending() {
+    let (cluster, links) = linked(3).await;
+    let (leader, follower) = cluster.roles().await;
+    cluster.agrees_on(&cluster.seats[leader].acquire(1).await).await;
+    let deaf = name(&cluster.seats[leader]);
+    *links.deaf.lock().unwrap() = Some(deaf.clone());
+    assert!(cluster.seats[leader].try_acquire(2).await.is_err());
+    cluster.seats[follower].acquire(3).await;
+
+    let names_the_link = |status: &Status| {
+        status.advice.iter().any(|line| line.contains(&format!("links from {deaf}")))
+    };
+    let status = status_where(&cluster.seats[follower], "it is reported", names_the_link).await;
+    assert_eq!(status.survivable_failures, Some(0));
+    *links.deaf.lock().unwrap() = None;
+    cluster.agrees_on(&cluster.seats[leader].acquire(4).await).await;
+}
