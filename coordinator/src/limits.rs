@@ -28,6 +28,8 @@ pub(crate) const MAX_MEMBERS: usize = 7;
 /// Client requests being served at once. Renewals and releases are not counted, so that no flood
 /// of anything else can keep them out.
 pub(crate) const MAX_IN_FLIGHT: usize = 4096;
+/// Requests for the status and the metrics, which are counted apart.
+pub(crate) const MAX_MONITORS_IN_FLIGHT: usize = 256;
 pub(crate) const MAX_PAGE: usize = 1000;
 /// The largest backup, and the largest peer message, which may carry a snapshot.
 pub(crate) const MAX_BULK_BYTES: usize = i32::MAX as usize;

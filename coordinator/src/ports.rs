@@ -44,8 +44,9 @@ impl Ports {
 
         let client = Port::bind(&config.listen, config.advertise.as_deref(), client_tls, tokens)?;
         check_exposure(client.address, has_tls, has_tokens, insecure)?;
-        let peer =
+        let mut peer =
             Port::bind(&config.peer_listen, config.peer_advertise.as_deref(), peer_tls, None)?;
+        peer.options.files_one_in = 8;
         check_exposure(peer.address, has_tls, has_tls, insecure)?;
         if peer.address.ip().is_unspecified() && config.peer_advertise.is_none() {
             tracing::warn!("other machines cannot reach {}: set --peer-advertise", peer.url);

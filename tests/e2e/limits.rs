@@ -17,14 +17,14 @@ const STALLS: [&str; 3] = [
     "POST /v1/pools/default/leases HTTP/1.1\r\nContent-Length: 9\r\n\r\n{",
 ];
 
-fn with_open_files(limit: u32, command: &Command) -> Command {
+pub(crate) fn with_open_files(limit: u32, command: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.env_clear().args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
     shell
 }
 
-fn stall(address: SocketAddr, sent: &str) -> TcpStream {
+pub(crate) fn stall(address: SocketAddr, sent: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     // The server may have made room already.

@@ -13,6 +13,7 @@ mod dns;
 mod failover;
 mod faketime;
 mod field_reports;
+mod floods;
 mod history;
 mod limits;
 mod membership;

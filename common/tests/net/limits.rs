@@ -1,4 +1,7 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
@@ -6,6 +9,7 @@ use axum::routing::{get, post};
 use flakelease_common::net::client::CallError;
 use flakelease_common::net::server::{Json, Listener, Options, serve};
 use flakelease_common::protocol::ErrorCode;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::support::{PATIENCE, fetch, hello, open, plain, rest, start, until};
@@ -126,4 +130,39 @@ async fn only_a_dead_socket_file_is_replaced() {
     std::fs::write(&path, "precious").unwrap();
     Listener::unix(&path).unwrap_err();
     assert_eq!(std::fs::read(&path).unwrap(), b"precious");
+}
+
+#[tokio::test]
+async fn a_client_that_closes_its_sending_side_still_gets_its_answer() {
+    let (router, entered, gate) = router();
+    let (address, server) = start(router, Options::default());
+    let mut stream = open(address, WAIT).await;
+    entered.acquire().await.unwrap().forget();
+    stream.shutdown().await.unwrap();
+    // By the end of another exchange, the server has seen that.
+    fetch(&plain(), &server).await.unwrap();
+    gate.close();
+    assert!(rest(stream).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn pipelined_requests_take_turns_with_other_work() {
+    const REQUESTS: usize = 50;
+    let turns = Arc::new(AtomicUsize::new(0));
+    let counter = turns.clone();
+    tokio::spawn(async move {
+        loop {
+            counter.fetch_add(1, Relaxed);
+            tokio::task::yield_now().await;
+        }
+    });
+    let router =
+        Router::new().route("/", get(async move || format!("turn {}\n", turns.load(Relaxed))));
+    let (address, _) = start(router, Options::default());
+    let requests = "GET / HTTP/1.1\r\n\r\n".repeat(REQUESTS - 1)
+        + "GET / HTTP/1.1\r\nconnection: close\r\n\r\n";
+    let answers = rest(open(address, &requests).await).await;
+    let turns: BTreeSet<_> = answers.lines().filter(|line| line.starts_with("turn")).collect();
+    // hyper polls a handler twice before it gives up its turn.
+    assert!(turns.len() >= REQUESTS / 2, "{turns:?}");
 }

@@ -83,7 +83,7 @@ pub struct MemberStatus {
     /// The usual round trip to it from the answering node; null for that node, and unless it is up.
     #[serde(default)]
     pub round_trip_ms: Option<u64>,
-    /// How long its disk took over the last write of the log, or has taken over the present one.
+    /// How long its disk takes over a write of the log; null unless it is up.
     #[serde(default)]
     pub commit_ms: Option<u64>,
     /// Its disk has been stuck in one write for seconds. It counts for no quorum.

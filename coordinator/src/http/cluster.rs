@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::task::{JoinError, spawn_blocking};
 use utoipa::IntoParams;
 
-use super::guard::{Operator, Reader};
+use super::guard::{Monitor, Operator, Reader};
 use super::leases::JsonResult;
 use super::read_bulk;
 use crate::api::{
@@ -54,7 +54,7 @@ pub(super) fn stopping(_: JoinError) -> ApiError {
 /// Role: read. Its `node` is what the routes that found a cluster or add a member take.
 #[utoipa::path(get, path = "/v1/node", tag = "cluster",
     responses((status = OK, description = "This node.", body = NodeInfo)))]
-pub(super) async fn node(service: Reader) -> Json<NodeInfo> {
+pub(super) async fn node(service: Monitor) -> Json<NodeInfo> {
     Json(service.node_info().await)
 }
 

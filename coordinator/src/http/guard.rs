@@ -12,31 +12,43 @@ use flakelease_common::protocol::{ApiError, ErrorCode};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Shared;
-use crate::limits::MAX_IN_FLIGHT;
+use crate::limits::{MAX_IN_FLIGHT, MAX_MONITORS_IN_FLIGHT};
 use crate::service::Service;
 
 /// The roles, beside admin, that may call; `None` if no token is needed.
 type Roles = Option<&'static [Role]>;
 
+/// Which limit on requests in flight a caller counts against.
+enum Lane {
+    Free,
+    Common,
+    /// A flood of other requests is just when an operator needs to look.
+    Monitors,
+}
+
 fn admit(
     parts: &Parts,
     context: &Shared,
     roles: Roles,
-    counted: bool,
+    lane: Lane,
 ) -> Result<Option<OwnedSemaphorePermit>, ApiError> {
     match roles {
         Some(roles) => context.access.check(parts, roles)?,
         None => context.access.check_origin(parts)?,
     }
-    let permit = counted.then(|| context.in_flight.clone().try_acquire_owned()).transpose();
-    permit.map_err(|_| {
-        let message = format!("this node is serving {MAX_IN_FLIGHT} requests: try again");
+    let (permits, limit) = match lane {
+        Lane::Free => return Ok(None),
+        Lane::Common => (&context.in_flight, MAX_IN_FLIGHT),
+        Lane::Monitors => (&context.monitors, MAX_MONITORS_IN_FLIGHT),
+    };
+    permits.clone().try_acquire_owned().map(Some).map_err(|_| {
+        let message = format!("this node is serving {limit} such requests: try again");
         ApiError::new(ErrorCode::Overloaded, message).retry_after(Duration::from_millis(500))
     })
 }
 
 macro_rules! callers {
-    ($($(#[$doc:meta])* $name:ident: $roles:expr, counted = $counted:literal;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $roles:expr, $lane:ident;)*) => {$(
         $(#[$doc])*
         pub(super) struct $name {
             service: Arc<Service>,
@@ -47,7 +59,7 @@ macro_rules! callers {
             type Rejection = ApiError;
 
             async fn from_request_parts(parts: &mut Parts, context: &Shared) -> Result<Self, ApiError> {
-                let _permit = admit(parts, context, $roles, $counted)?;
+                let _permit = admit(parts, context, $roles, Lane::$lane)?;
                 Ok(Self { service: context.service.clone(), _permit })
             }
         }
@@ -64,13 +76,15 @@ macro_rules! callers {
 
 callers! {
     /// A probe, or a peer, whose certificate TLS has checked.
-    Anyone: None, counted = false;
+    Anyone: None, Free;
     /// An agent that wants a lease.
-    Applicant: Some(&[Role::Agent]), counted = true;
+    Applicant: Some(&[Role::Agent]), Common;
     /// An agent that has one. It is never turned away for load.
-    Holder: Some(&[Role::Agent]), counted = false;
+    Holder: Some(&[Role::Agent]), Free;
     /// Whoever fences by epoch.
-    Validator: Some(&[Role::Agent, Role::Read]), counted = true;
-    Reader: Some(&[Role::Read]), counted = true;
-    Operator: Some(&[]), counted = true;
+    Validator: Some(&[Role::Agent, Role::Read]), Common;
+    Reader: Some(&[Role::Read]), Common;
+    /// Whoever asks for the status or the metrics.
+    Monitor: Some(&[Role::Read]), Monitors;
+    Operator: Some(&[]), Common;
 }

@@ -5,7 +5,7 @@ use axum::response::IntoResponse;
 use flakelease_common::net::server::Json;
 use flakelease_common::protocol::ApiError;
 
-use super::guard::{Anyone, Reader};
+use super::guard::{Anyone, Monitor};
 use crate::api::Status;
 
 /// Show the cluster's health.
@@ -13,7 +13,7 @@ use crate::api::Status;
 /// Role: read. It answers with no quorum too.
 #[utoipa::path(get, path = "/v1/status", tag = "health",
     responses((status = OK, description = "The cluster as this node sees it.", body = Status)))]
-pub(super) async fn status(service: Reader) -> Json<Status> {
+pub(super) async fn status(service: Monitor) -> Json<Status> {
     Json(service.status().await)
 }
 
@@ -40,7 +40,7 @@ pub(super) async fn readyz(service: Anyone) -> Result<&'static str, ApiError> {
 /// Role: read.
 #[utoipa::path(get, path = "/metrics", tag = "health", responses((status = OK,
     description = "The metrics.", body = str, content_type = "application/openmetrics-text")))]
-pub(super) async fn metrics(service: Reader) -> impl IntoResponse {
+pub(super) async fn metrics(service: Monitor) -> impl IntoResponse {
     let text = service.metrics.render(&service.gauges().await);
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

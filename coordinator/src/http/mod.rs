@@ -13,7 +13,7 @@ mod pools;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 pub(crate) use flakelease_common::net::server::Access;
 use flakelease_common::net::server::with_fallbacks;
 use flakelease_common::protocol::{ApiError, ErrorCode};
@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::limits::{MAX_BULK_BYTES, MAX_IN_FLIGHT};
+use crate::limits::{MAX_BULK_BYTES, MAX_IN_FLIGHT, MAX_MONITORS_IN_FLIGHT};
 use crate::service::Service;
 
 /// What the handlers of one port share.
@@ -29,12 +29,15 @@ struct Context {
     service: Arc<Service>,
     access: Access,
     in_flight: Arc<Semaphore>,
+    monitors: Arc<Semaphore>,
 }
 
 type Shared = Arc<Context>;
 
 fn context(service: Arc<Service>, access: Access) -> Shared {
-    Arc::new(Context { service, access, in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) })
+    let [in_flight, monitors] =
+        [MAX_IN_FLIGHT, MAX_MONITORS_IN_FLIGHT].map(Semaphore::new).map(Arc::new);
+    Arc::new(Context { service, access, in_flight, monitors })
 }
 
 /// One list gives both the router and the OpenAPI document, so that they cannot differ.
@@ -80,6 +83,9 @@ pub(crate) fn peer_router(service: Arc<Service>, access: Access) -> Router {
 
 /// Reads a body that may hold a whole table. Only admins and peers get this far.
 async fn read_bulk(body: Body) -> Result<Bytes, ApiError> {
+    if body.size_hint().lower() > MAX_BULK_BYTES as u64 {
+        return Err(ApiError::new(ErrorCode::TooLarge, "the body is over the limit of 2 GiB"));
+    }
     axum::body::to_bytes(body, MAX_BULK_BYTES).await.map_err(|error| {
         ApiError::new(ErrorCode::TooLarge, format!("the body is over 2 GiB, or broke off: {error}"))
     })

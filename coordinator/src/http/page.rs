@@ -9,7 +9,7 @@ use flakelease_common::{Epoch, Id, Lease, WallTime, WorkerId, WorkerSet, format_
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::guard::Reader;
+use super::guard::Monitor;
 use crate::api::{Entitlement, LeasePage, PoolInfo, Status, Whois};
 use crate::table::Table;
 
@@ -99,7 +99,7 @@ fn cells(info: &PoolInfo) -> Vec<Cell> {
 #[utoipa::path(get, path = "/", tag = "health", params(View),
     responses((status = OK, description = "The page.", body = str, content_type = "text/html")))]
 pub(super) async fn page(
-    service: Reader,
+    service: Monitor,
     Query(view): Query<View>,
 ) -> Result<impl IntoResponse, ApiError> {
     let status = service.status().await;

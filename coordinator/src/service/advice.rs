@@ -74,8 +74,7 @@ pub(super) fn advice(status: &Status, situation: Situation<'_>) -> Vec<String> {
 fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Option<String> {
     let MemberStatus { name, url, peer_url, .. } = member;
     let offset = Duration::from_millis(member.clock_offset_ms.unwrap_or(0).unsigned_abs());
-    let [round_trip, commit] =
-        [member.round_trip_ms, member.commit_ms].map(|ms| Duration::from_millis(ms.unwrap_or(0)));
+    let round_trip = Duration::from_millis(member.round_trip_ms.unwrap_or(0));
     Some(match member.state {
         MemberState::Wiped => format!(
             "{name} has come back without its data, and has no vote. Run `flakelease member \
@@ -86,10 +85,9 @@ fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Op
              node and run `flakelease member replace {name} URL`."
         ),
         MemberState::Up if member.disk_stalled => format!(
-            "The disk of {name} has not finished a write for {}, so {name} takes no part. Check \
+            "The disk of {name} has not finished a write for seconds, so {name} takes no part. Check \
              that disk. If it is lost, start an empty node and run `flakelease member replace \
-             {name} URL`.",
-            format_duration(commit)
+             {name} URL`."
         ),
         MemberState::Up if member.hears_no_answers => format!(
             "{name} receives messages, but hears no answers to its own. Check the links from \

@@ -151,7 +151,6 @@ impl Service {
 
     /// Whether this node is a member that could answer a read now.
     pub(crate) async fn ready(&self) -> Result<(), ApiError> {
-        self.require_working_disk()?;
         self.catch_up(self.peers.timing().over_disks(Duration::from_secs(1))).await?;
         self.replica.applied.read().await.table.limits()?;
         let is_member = self.membership().members.contains_key(&self.peers.me);
@@ -172,9 +171,9 @@ impl Service {
         })
     }
 
-    /// Refuses at once what this node cannot serve. A leader can commit without its own disk.
+    /// Refuses at once what this node cannot serve.
     fn require_service(&self) -> Result<(), ApiError> {
-        self.require_working_disk().or_else(|stalled| self.leads().then_some(()).ok_or(stalled))?;
+        self.require_working_disk()?;
         self.folder.cluster().map(drop).ok_or_else(|| {
             unavailable(format!(
                 "node {} belongs to no cluster: `flakelease status` on another node shows how to \

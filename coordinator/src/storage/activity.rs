@@ -44,9 +44,11 @@ impl Activity {
     }
 
     /// How long a commit takes: the last one, or the present one if that is longer already.
+    /// One that has stalled says nothing of the disk's pace.
     pub(crate) fn commit_time(&self) -> Duration {
         let state = lock(&self.0);
-        state.last_took.max(state.busy_since.map(|since| since.elapsed()).unwrap_or_default())
+        let times = [Some(state.last_took), state.busy_since.map(|since| since.elapsed())];
+        times.into_iter().flatten().filter(|took| *took <= STALL).max().unwrap_or_default()
     }
 
     /// How long the present commit has taken, if that is so long that the node must give way.

@@ -45,20 +45,23 @@ impl Links {
         }
         let mut far = TcpStream::connect(back).await?;
         let (mut asked, mut answered) = (Vec::with_capacity(1 << 16), Vec::with_capacity(1 << 16));
-        let mut last_request = String::new();
+        let mut first_request = None;
         loop {
             tokio::select! {
                 read = near.read_buf(&mut asked) => if read? > 0 {
                     hop().await;
                     far.write_all(&asked).await?;
-                    last_request = String::from_utf8_lossy(&asked).into_owned();
+                    first_request.get_or_insert_with(|| String::from_utf8_lossy(&asked).into_owned());
                     asked.clear();
                 } else {
                     return Ok(());
                 },
                 read = far.read_buf(&mut answered) => {
                     let deaf = self.deaf.lock().unwrap().clone();
-                    let is_from = |name| last_request.contains(&format!("{FROM_HEADER}: {name}"));
+                    let is_from = |name| {
+                        let header = format!("{FROM_HEADER}: {name}");
+                        first_request.as_ref().is_some_and(|request| request.contains(&header))
+                    };
                     if read? == 0 || deaf.is_some_and(is_from) {
                         return Ok(());
                     }

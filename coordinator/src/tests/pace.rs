@@ -111,7 +111,8 @@ async fn a_leader_that_hears_no_answers_is_replaced_although_it_has_a_write_pend
     cluster.agrees_on(&cluster.seats[leader].acquire(1).await).await;
     let deaf = name(&cluster.seats[leader]);
     *links.deaf.lock().unwrap() = Some(deaf.clone());
-    assert!(cluster.seats[leader].try_acquire(2).await.is_err());
+    // It is answered only if the next leader commits it in time.
+    let _pending = cluster.seats[leader].try_acquire(2).await;
     cluster.seats[follower].acquire(3).await;
 
     let names_the_link = |status: &Status| {
@@ -119,6 +120,7 @@ async fn a_leader_that_hears_no_answers_is_replaced_although_it_has_a_write_pend
     };
     let status = status_where(&cluster.seats[follower], "it is reported", names_the_link).await;
     assert_eq!(status.survivable_failures, Some(0));
+    assert_ne!(status.leader, Some(deaf));
     *links.deaf.lock().unwrap() = None;
     cluster.agrees_on(&cluster.seats[leader].acquire(4).await).await;
 }

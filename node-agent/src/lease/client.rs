@@ -54,7 +54,8 @@ impl Client {
     }
 
     pub(crate) fn send(&mut self, request: Request) -> impl Future<Output = Exchange> + use<> {
-        if self.try_next {
+        let is_retry = self.try_next;
+        if is_retry {
             self.current = (self.current + 1) % self.endpoints.len();
         }
         self.try_next = true;
@@ -67,6 +68,8 @@ impl Client {
             Call::Renew(epoch, body) => post(&format!("{leases}/{epoch}/renew")).json(body),
             Call::Release(epoch, body) => post(&format!("{leases}/{epoch}/release")).json(body),
         };
+        // A TCP balancer chooses a node once for each connection, and that node may be the trouble.
+        let http = if is_retry { http.header("connection", "close") } else { http };
         let http = match &request.evidence {
             Some(evidence) => http.header(EVIDENCE_HEADER, evidence.to_header()),
             None => http,

@@ -123,11 +123,14 @@ impl Sidecar {
         let batches = Arc::new(Batches::new(agent.clone()));
         let (running, stopped) = watch::channel(());
         let mut servers = JoinSet::new();
+        let id_sockets = self.sockets.iter().filter(|socket| socket.gives_ids).count();
         for Socket { listener, access, gives_ids } in self.sockets {
             let purpose = if gives_ids { "IDs" } else { "probes and metrics" };
             tracing::info!(address = %listener, "listening for {purpose}");
             let router = routes::router(Arc::clone(&batches), access, gives_ids);
-            let options = server::Options { tls: self.tls.clone(), ..Default::default() };
+            let files_one_in = if gives_ids { 2 * id_sockets } else { 8 };
+            let options =
+                server::Options { tls: self.tls.clone(), files_one_in, ..Default::default() };
             let mut stopped = stopped.clone();
             let stop = async move { _ = stopped.changed().await };
             servers.spawn(server::serve(listener, router, options, stop));

@@ -4,7 +4,7 @@
 //! longest. So idle or slow clients, however many, cannot keep out an agent that comes to renew.
 //! A newcomer is refused only while a handler is at work on every connection.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use rustls::ServerConfig;
-use tokio::task::{self, JoinSet};
+use tokio::task::{self, AbortHandle, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::activity::{Activity, Phase};
@@ -21,8 +21,9 @@ use super::listener::Stream;
 use super::{Listener, Tls};
 use crate::protocol::{ApiError, ErrorCode};
 
-/// How many connections past the cap may be hearing their refusal. Any more are just closed.
-const MAX_REFUSALS: usize = 64;
+/// How many connections past the cap may be hearing their refusal, and how many more may be
+/// finishing an answer after they were told to make room. Any more are just closed.
+const MAX_LEAVING: usize = 64;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(60);
@@ -32,8 +33,11 @@ const WARN_EVERY: Duration = Duration::from_secs(60);
 pub struct Options {
     /// Applies to TCP only.
     pub tls: Option<Tls>,
-    /// The cap on connections. It is lowered to half of the process's limit on open files.
+    /// The cap on connections. It is lowered to this port's share of the limit on open files.
     pub max_connections: usize,
+    /// The port may use one in this many of the process's files. The shares of all its ports must
+    /// leave some for storage, and for calls to other servers.
+    pub files_one_in: usize,
     /// The time that a client has for its handshake and its headers.
     pub header_timeout: Duration,
     /// The time after which an unused connection, or one with an unfinished body, is closed.
@@ -47,6 +51,7 @@ impl Default for Options {
         Self {
             tls: None,
             max_connections: 10_000,
+            files_one_in: 2,
             header_timeout: Duration::from_secs(10),
             // Above the 60 s of common load balancers, so that they are the ones to hang up.
             idle_timeout: Duration::from_secs(75),
@@ -65,10 +70,10 @@ pub async fn serve(
     mut options: Options,
     shutdown: impl Future<Output = ()>,
 ) {
-    // The soft limit is often a mere 1,024. Half is left for storage, peers and forwarding.
+    // The soft limit is often a mere 1,024.
     let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(u64::MAX);
-    let half = usize::try_from(open_files / 2).unwrap_or(usize::MAX);
-    options.max_connections = options.max_connections.min(half).max(1);
+    let share = usize::try_from(open_files).unwrap_or(usize::MAX) / options.files_one_in;
+    options.max_connections = options.max_connections.min(share).max(1);
     let mut server = Server {
         // This builds the routes now. Without it axum does so for each request.
         router: router.with_state(()),
@@ -77,6 +82,8 @@ pub async fn serve(
         tasks: JoinSet::new(),
         open: HashMap::new(),
         refusals: JoinSet::new(),
+        evicted: VecDeque::new(),
+        max_leaving: (share / 16).clamp(1, MAX_LEAVING),
         warned: None,
     };
     let mut sweeps = interval(SWEEP_EVERY);
@@ -111,8 +118,11 @@ struct Server {
     terms: Option<Arc<ServerConfig>>,
     tasks: JoinSet<()>,
     /// The connections that have not been told to close.
-    open: HashMap<task::Id, Arc<Activity>>,
+    open: HashMap<task::Id, (Arc<Activity>, AbortHandle)>,
     refusals: JoinSet<()>,
+    /// The connections that were last told to make room. Each holds its file until it has closed.
+    evicted: VecDeque<AbortHandle>,
+    max_leaving: usize,
     warned: Option<Instant>,
 }
 
@@ -130,11 +140,12 @@ impl Server {
         if self.open.len() < cap {
             let connection =
                 Connection { router: self.router.clone(), activity: Arc::clone(&activity), grace };
-            self.open.insert(self.tasks.spawn(connection.run(stream, tls)).id(), activity);
+            let task = self.tasks.spawn(connection.run(stream, tls));
+            self.open.insert(task.id(), (activity, task));
             return;
         }
         while self.refusals.try_join_next().is_some() {}
-        if self.refusals.len() < MAX_REFUSALS {
+        if self.refusals.len() < self.max_leaving {
             let message = format!("all {cap} connections are busy; try again, or try another node");
             let error = ApiError::new(ErrorCode::Overloaded, message);
             let router = refusing(error.retry_after(Duration::from_secs(1)));
@@ -145,19 +156,24 @@ impl Server {
 
     /// Closes the connections that have waited longest: several, to spread the cost of the search.
     fn make_room(&mut self) {
-        let waiting = self.open.iter().filter(|(_, activity)| activity.phase() != Phase::Busy);
-        let mut waiting: Vec<_> = waiting.map(|(&id, activity)| (activity.since(), id)).collect();
+        let waiting = self.open.iter().filter(|(_, (activity, _))| activity.phase() != Phase::Busy);
+        let mut waiting: Vec<_> =
+            waiting.map(|(&id, (activity, _))| (activity.since(), id)).collect();
         waiting.sort_unstable_by_key(|&(since, _)| since);
         for (_, id) in &waiting[..waiting.len().div_ceil(32)] {
-            if let Some(activity) = self.open.remove(id) {
+            if let Some((activity, task)) = self.open.remove(id) {
                 activity.close.notify_one();
+                self.evicted.push_back(task);
             }
         }
+        // A client that does not read its answer would keep its file for the whole grace.
+        let excess = self.evicted.len().saturating_sub(self.max_leaving);
+        self.evicted.drain(..excess).for_each(|task| task.abort());
     }
 
     fn close_overdue(&mut self) {
         let now = Instant::now();
-        let overdue = self.open.extract_if(|_, activity| {
+        let overdue = self.open.extract_if(|_, (activity, _)| {
             let limit = match activity.phase() {
                 Phase::Head => self.options.header_timeout,
                 Phase::Body | Phase::Idle => self.options.idle_timeout,
@@ -165,7 +181,7 @@ impl Server {
             };
             now.saturating_duration_since(activity.since()) > limit
         });
-        overdue.for_each(|(_, activity)| activity.close.notify_one());
+        overdue.for_each(|(_, (activity, _))| activity.close.notify_one());
     }
 
     /// A peer whose CA was taken out of the bundle must not stay in on an old connection.
@@ -178,7 +194,7 @@ impl Server {
     }
 
     fn close_all(&mut self) {
-        self.open.drain().for_each(|(_, activity)| activity.close.notify_one());
+        self.open.drain().for_each(|(_, (activity, _))| activity.close.notify_one());
     }
 
     /// Outlasts a failed accept, which means that a client left early or that files ran out.

@@ -93,9 +93,15 @@ impl Connection {
         let activity = &self.activity;
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|request: Request<Incoming>| {
+            // Nothing has been read since the last answer, so this request was already waiting.
+            let is_pipelined = activity.phase() == Phase::Idle;
             activity.enter(if request.body().is_end_stream() { Phase::Busy } else { Phase::Body });
             let answer = router.call(request.map(|body| Tracked(body, Arc::clone(activity))));
             async move {
+                if is_pipelined {
+                    // Hundreds can be waiting, and other connections and timers must get their turn.
+                    tokio::task::yield_now().await;
+                }
                 let Ok(response) = answer.await;
                 activity.enter(Phase::Idle);
                 Ok::<_, Infallible>(response)
@@ -104,6 +110,8 @@ impl Connection {
         let mut connection = pin!(
             http1::Builder::new()
                 .header_read_timeout(None)
+                // A client may close its sending side, and still wait for the answer.
+                .half_close(true)
                 .max_header_size(MAX_HEADER_BYTES)
                 .serve_connection(TokioIo::new(Tracked(stream, Arc::clone(activity))), service)
         );
