@@ -52,8 +52,11 @@ impl Rig {
         let all = Admin::new(self.members.borrow().iter().map(|node| self.url(*node)))?;
         let mut options = InitOptions::new(origin);
         (options.max_ttl, options.max_skew) = (Some(self.pace.ttl), Some(self.pace.max_skew));
-        retry("cluster init", async || {
-            unless_already_done(all.init(&options).await, ErrorCode::Conflict)
+        // A refusal may mean that an earlier try did the work. It may also rest on a late message
+        // from the dead cluster's leader, and then a later try succeeds.
+        retry("cluster init", async || match all.init(&options).await {
+            Err(refusal) if all.pools().await.is_err() => Err(refusal),
+            _ => Ok(()),
         })
         .await?;
         if !matches!(options.origin, Origin::Backup(_)) {
