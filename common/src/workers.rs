@@ -81,6 +81,38 @@ impl WorkerSet {
         self.0.get(index).is_some_and(|range| range.contains(&worker.0))
     }
 
+    /// Adds `worker`. Returns whether it was new.
+    pub fn insert(&mut self, WorkerId(worker): WorkerId) -> bool {
+        let first = self.0.partition_point(|range| range.end().saturating_add(1) < worker);
+        let end = self.0.partition_point(|range| *range.start() <= worker.saturating_add(1));
+        let touching = &self.0[first..end];
+        let is_new = !touching.iter().any(|range| range.contains(&worker));
+        let low = touching.first().map_or(worker, |range| worker.min(*range.start()));
+        let high = touching.last().map_or(worker, |range| worker.max(*range.end()));
+        // Most sets are one range, and a first `push` would make room for four.
+        self.0.reserve_exact(usize::from(self.0.is_empty()));
+        self.0.splice(first..end, [low..=high]);
+        is_new
+    }
+
+    /// Takes `worker` out. Returns whether it was there.
+    pub fn remove(&mut self, WorkerId(worker): WorkerId) -> bool {
+        let index = self.0.partition_point(|range| *range.end() < worker);
+        let Some(range) = self.0.get(index).filter(|range| range.contains(&worker)) else {
+            return false;
+        };
+        let (low, high) = (*range.start(), *range.end());
+        let below = (low < worker).then(|| low..=worker - 1);
+        let above = (worker < high).then(|| worker + 1..=high);
+        self.0.splice(index..=index, below.into_iter().chain(above));
+        true
+    }
+
+    /// Its runs of consecutive workers, lowest first.
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = RangeInclusive<u32>> + '_ {
+        self.0.iter().cloned()
+    }
+
     /// The highest worker.
     pub fn last(&self) -> Option<WorkerId> {
         self.0.last().map(|range| WorkerId(*range.end()))

@@ -102,3 +102,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_set_of_workers_gains_and_loses_one_as_a_plain_set_does() {
+    let workers = [0, 1, 2, 3, u32::MAX - 1, u32::MAX].map(WorkerId::new);
+    for (members, worker) in (0..64).flat_map(|bits| workers.map(|it| (bits, it))) {
+        let members = (0..6).filter(|place| members >> place & 1 == 1).map(|it| workers[it]);
+        let mut plain: BTreeSet<_> = members.collect();
+        let set: WorkerSet = plain.iter().copied().collect();
+        let (mut with, mut without) = (set.clone(), set);
+        assert_eq!(without.remove(worker), plain.contains(&worker));
+        assert_eq!(with.insert(worker), plain.insert(worker));
+        assert_eq!(with, plain.iter().copied().collect());
+        assert_eq!(without, plain.into_iter().filter(|it| *it != worker).collect());
+    }
+}
