@@ -12,6 +12,7 @@ use crate::format;
 use crate::records::Backup;
 use crate::storage::files;
 use crate::table::Limits;
+use crate::version::Format;
 
 /// A download carries the backup's `Receipt` in this header.
 pub(crate) const RECEIPT_HEADER: &str = "flakelease-receipt";
@@ -47,6 +48,15 @@ pub fn copy_backup_with_limits(
     let mut backup: Backup = format::decode(&bytes).expect("`read` has decoded it");
     backup.table.widen_limits(limits);
     write(to.as_ref(), &format::encode(backup.table.format, &backup))
+}
+
+/// A backup that `read` has accepted, in the fewest bytes. Format 1 repeats a lease for each of its
+/// workers, and so can be larger than a node takes. The table keeps its own format.
+pub(crate) fn compact(bytes: Vec<u8>) -> Vec<u8> {
+    if format::of(&bytes) > Format::V1 {
+        return bytes;
+    }
+    format::encode(Format::V2, &format::decode::<Backup>(&bytes).expect("`read` has decoded it"))
 }
 
 pub(crate) fn read(path: &Path) -> Result<(Vec<u8>, BackupInfo), AdminError> {

@@ -46,6 +46,7 @@ impl ClusterTime {
     }
 
     /// The cluster's time at `at`; `None` without readings from a majority of `voters`.
+    #[cfg(any(test, feature = "simulation"))]
     pub fn now(&self, voters: &[u64], at: MonoTime) -> Option<WallTime> {
         self.median(voters, at).map(|median| median.witnessed_by(None))
     }

@@ -11,6 +11,7 @@
 
 mod admin;
 pub mod api;
+mod background;
 mod backup;
 mod cluster_time;
 mod config;
@@ -36,6 +37,7 @@ mod storage;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod version;
 
 pub use admin::{Admin, AdminConfig, AdminError, InitOptions, LimitsChange, Origin};

@@ -14,6 +14,12 @@ pub(crate) const MAX_HOLDER_BYTES: usize = 512;
 pub(crate) const MAX_NAME_BYTES: usize = 128;
 /// How many past leases and reservations `whois` remembers for each worker.
 pub(crate) const HISTORY_PER_WORKER: usize = 32;
+/// From format 2 on: what all pools remember together, counted as `table::history` does.
+pub(crate) const MAX_HISTORY_BYTES: usize = 64 << 20;
+/// From format 2 on: open leases in all pools.
+pub(crate) const MAX_OPEN_LEASES: usize = 1 << 17;
+/// From format 2 on: names of pools, deleted ones included.
+pub(crate) const MAX_POOL_NAMES: usize = 1 << 14;
 /// How many of its leaders' terms a table remembers, to judge stamps by.
 pub(crate) const TERMS_KEPT: usize = 256;
 
@@ -31,5 +37,5 @@ pub(crate) const MAX_IN_FLIGHT: usize = 4096;
 /// Requests for the status and the metrics, which are counted apart.
 pub(crate) const MAX_MONITORS_IN_FLIGHT: usize = 256;
 pub(crate) const MAX_PAGE: usize = 1000;
-/// The largest backup, and the largest peer message, which may carry a snapshot.
+/// The largest backup or snapshot that a node takes. Only format 1 can reach it.
 pub(crate) const MAX_BULK_BYTES: usize = i32::MAX as usize;

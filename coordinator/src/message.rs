@@ -1,5 +1,6 @@
 //! What nodes say to each other.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flakelease_common::WallTime;
@@ -8,6 +9,7 @@ use flakelease_common::protocol::ApiError;
 use crate::digest::Checkpoint;
 use crate::records::{ClusterId, Entry, LogId, Member, NodeId, Position, Vote};
 use crate::table::{Op, Outcome, Stamp};
+use crate::transfer::{Part, Progress};
 use crate::version::Format;
 
 pub(crate) const PATH: &str = "/peer";
@@ -45,6 +47,12 @@ pub(crate) enum Request {
         vote: Vote,
         position: Position,
         encoded: Vec<u8>,
+    },
+    /// The empty part at the end of the file asks for it to be installed.
+    SnapshotPart {
+        vote: Vote,
+        position: Position,
+        part: Part,
     },
     Transfer {
         vote: Vote,
@@ -104,6 +112,8 @@ pub(crate) enum Response {
         last: Option<LogId>,
     },
     Installed(Vote),
+    /// How many bytes of a snapshot have arrived.
+    Received(u64),
     Report(Report),
     /// Nothing was done: this node does not lead, or cannot now.
     NotLeader,
@@ -146,6 +156,8 @@ pub(crate) struct Details {
     pub(crate) stalled_for: Option<Duration>,
     /// It hears a leader, but no majority answers its own messages.
     pub(crate) is_deaf: bool,
+    /// The snapshots that it is sending, by their receivers.
+    pub(crate) sending: BTreeMap<NodeId, Progress>,
 }
 
 /// How long ago a node was called by someone who shows that there has been a cluster before.

@@ -15,10 +15,10 @@ use crate::error::NodeError;
 use crate::host::Host;
 use crate::metrics::Metrics;
 use crate::ports::{Port, Ports};
-use crate::raft::machine::{Apply, Machine, Replica, shipped_rules};
+use crate::raft::machine::{Apply, Machine, shipped_rules};
 use crate::raft::network::Network;
 use crate::raft::peers::Peers;
-use crate::raft::{self, Raft};
+use crate::raft::{self, Raft, compaction};
 use crate::records::Member;
 use crate::service::Service;
 use crate::storage::folder::Folder;
@@ -91,15 +91,23 @@ impl Node {
 
         let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
         let me = Member { name: folder.identity().name, url, peer_url };
-        let (service, proposer) =
-            Service::new(me, raft, log_reader, replica.clone(), peers.clone(), folder, metrics);
+        let (service, proposer) = Service::new(
+            me,
+            raft,
+            log_reader.clone(),
+            replica.clone(),
+            peers.clone(),
+            folder,
+            metrics,
+        );
         let mut tasks = JoinSet::new();
         peers.set_members(service.membership());
         tasks.spawn(proposer);
         tasks.spawn(service.clone().keep_pace());
-        tasks.spawn(take_snapshots(service.raft.clone(), replica));
+        tasks.spawn(compaction::run(service.raft.clone(), replica, log_reader));
         tasks.spawn(service.clone().compare_tables());
         tasks.spawn(service.clone().log_warnings());
+        tasks.spawn(service.clone().expire_transfers());
         tasks.spawn(watch_raft(service.clone(), peers));
         Ok(Self {
             address: client.address,
@@ -232,15 +240,6 @@ impl Server {
     async fn stop(&mut self) {
         self.stop.take();
         self.task.join_next().await;
-    }
-}
-
-async fn take_snapshots(raft: Raft, replica: Arc<Replica>) {
-    loop {
-        replica.snapshot_due.notified().await;
-        if raft.trigger().snapshot().await.is_err() {
-            return;
-        }
     }
 }
 

@@ -73,6 +73,16 @@ pub(crate) enum Payload {
     Membership(Membership),
 }
 
+impl Entry {
+    /// Roughly the memory that its commands take.
+    pub(crate) fn bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Commands(commands) => commands.iter().map(|command| command.op.bytes()).sum(),
+            Payload::Blank | Payload::Membership(_) => 0,
+        }
+    }
+}
+
 /// An entry as the log stores it. A log ID names one entry for good, so a chain of them shows
 /// that no entry in the middle has gone back to an overwritten one.
 #[derive(Debug, PartialEq, Eq)]

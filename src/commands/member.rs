@@ -1,4 +1,9 @@
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::time::Duration;
+
 use anyhow::Result;
+use flakelease_coordinator::Admin;
 use serde_json::json;
 
 use crate::flags::Global;
@@ -48,7 +53,18 @@ pub(crate) enum Member {
 impl Member {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let admin = global.admin()?;
-        let (changed, result) = match &self {
+        let (changed, result) = tokio::select! {
+            outcome = self.carry_out(&admin) => outcome?,
+            never = show_progress(&admin) => match never {},
+        };
+        global.format.report(&json!({ "changed": changed }), |_| {
+            if changed { result } else { format!("{result}, as before") }
+        })
+    }
+
+    /// Gives whether anything changed, and what holds now.
+    async fn carry_out(&self, admin: &Admin) -> Result<(bool, String)> {
+        Ok(match self {
             Self::Add { url } => (admin.add_member(url).await?, format!("{url} is a voter")),
             Self::Remove { name } => {
                 (admin.remove_member(name).await?, format!("{name} is no longer a member"))
@@ -57,9 +73,18 @@ impl Member {
                 (admin.replace_member(name, url).await?, format!("{url} has the seat of {name}"))
             }
             Self::Lead { name } => (admin.make_leader(name).await?, format!("{name} leads")),
-        };
-        global.format.report(&json!({ "changed": changed }), |_| {
-            if changed { result } else { format!("{result}, as before") }
         })
+    }
+}
+
+/// Says on standard error how far each snapshot has come.
+async fn show_progress(admin: &Admin) -> Infallible {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        for member in admin.status().await.into_iter().flat_map(|status| status.members) {
+            if let Some(progress) = member.snapshot {
+                let _ = writeln!(io::stderr(), "{} has {progress} of the snapshot", member.name);
+            }
+        }
     }
 }

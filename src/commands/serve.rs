@@ -52,8 +52,8 @@ pub(crate) struct Serve {
     #[command(flatten)]
     protection: Protection,
 
-    /// How often a leader shows that it lives; 150ms unless given. It must be longer than a round
-    /// trip between nodes, and the same on all
+    /// How often a leader shows that it lives; 150ms unless given. It must be the same on all
+    /// nodes. Slow disks and links need no change: the timeouts adapt to them
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     heartbeat: Option<Duration>,
 

@@ -16,7 +16,7 @@ use crate::support::{
 const ROLES: [&str; 3] = ["agent", "read", "admin"];
 
 /// Each route, and the roles that may call it. `anyone` needs no token.
-const ROUTES: [(&str, &str); 33] = [
+const ROUTES: [(&str, &str); 34] = [
     ("GET /livez", "anyone"),
     ("GET /readyz", "anyone"),
     ("GET /openapi.json", "anyone"),
@@ -44,6 +44,7 @@ const ROUTES: [(&str, &str); 33] = [
     ("POST /v1/cluster/found", "admin"),
     ("POST /v1/cluster/init", "admin"),
     ("POST /v1/cluster/restore", "admin"),
+    ("PUT /v1/cluster/restore/parts", "admin"),
     ("POST /v1/cluster/upgrade", "admin"),
     ("PUT /v1/cluster/limits", "admin"),
     ("POST /v1/members", "admin"),

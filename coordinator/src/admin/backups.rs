@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use flakelease_common::net::client::{CallError, Method, call, send};
+use flakelease_common::net::client::{Method, call};
 use flakelease_common::protocol::ErrorCode;
 use serde::de::IgnoredAny;
 
-use super::{Admin, AdminError, BULK_TIMEOUT, TIMEOUT, millis};
+use super::transfers::Download;
+use super::{Admin, AdminError, TIMEOUT, millis};
 use crate::api::{BackupInfo, BackupSaved, ClusterLimits, SetLimits};
-use crate::backup::{self, RECEIPT_HEADER};
+use crate::backup;
 use crate::table::{Limits, Op};
 use crate::version::Format;
 
@@ -33,12 +34,9 @@ impl Admin {
     }
 
     async fn save(&self, path: &Path, query: &str) -> Result<BackupInfo, AdminError> {
-        let route = format!("/v1/backup?{query}");
-        let answer = send(self.request(Method::GET, &route, BULK_TIMEOUT).await?).await?;
-        let receipt = answer.headers().get(RECEIPT_HEADER).and_then(|value| value.to_str().ok());
-        let saved = receipt.map(|receipt| BackupSaved { receipt: receipt.to_owned() });
-        let info = backup::write(path, &answer.bytes().await.map_err(CallError::from)?)?;
-        if let Some(saved) = saved {
+        let Download { bytes, receipt, .. } = self.download(&format!("/v1/backup?{query}")).await?;
+        let info = backup::write(path, &bytes)?;
+        if let Some(saved) = receipt.map(|receipt| BackupSaved { receipt }) {
             // If this fails, the backup is still good, and `status` only goes on asking for one.
             let _ = self.post::<IgnoredAny>("/v1/backup/saved", &saved).await;
         }

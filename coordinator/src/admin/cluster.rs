@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use super::{Admin, AdminError, TIMEOUT, bad_config, segment};
-use crate::api::{Changed, NodeInfo, Status, Upgraded};
+use crate::api::{Changed, NodeAddress, NodeInfo, Status, Upgraded};
 use crate::refusal::older_members;
 use crate::service::CHANGE_TIMEOUT;
 
@@ -96,12 +96,33 @@ impl Admin {
         path: &str,
         url: Option<&str>,
     ) -> Result<bool, AdminError> {
-        let mut request = self.request(method, path, CHANGE_TIMEOUT + TIMEOUT).await?;
-        if let Some(url) = url {
-            let newcomer = Endpoint::parse(url, self.tls).map_err(bad_config)?;
-            request = request.json(&self.node_info(&newcomer, Instant::now()).await?.node);
+        let newcomer = match url.map(|url| Endpoint::parse(url, self.tls)).transpose() {
+            Ok(Some(endpoint)) => Some(self.node_info(&endpoint, Instant::now()).await?.node),
+            parsed => parsed.map(|_| None).map_err(bad_config)?,
+        };
+        let (mut seen, mut setbacks) = (None, 0);
+        loop {
+            let mut request = self.request(method.clone(), path, CHANGE_TIMEOUT + TIMEOUT).await?;
+            if let Some(node) = &newcomer {
+                request = request.json(node);
+            }
+            let error = match call::<Changed>(request).await {
+                Err(CallError::Api(error)) if error.code == ErrorCode::Unavailable => error,
+                outcome => return Ok(outcome?.changed),
+            };
+            // A node waits only so long for a newcomer. This goes on while its snapshot moves.
+            let Some(NodeAddress { id, .. }) = &newcomer else { return Err(error.into()) };
+            let members = self.status().await.map(|status| status.members).unwrap_or_default();
+            let sent =
+                members.iter().find(|it| it.id == *id).and_then(|it| Some(it.snapshot?.sent_bytes));
+            let before = std::mem::replace(&mut seen, sent);
+            // It starts again if the log outruns it, which a link that is too slow never gets past.
+            setbacks += u32::from(sent < before);
+            if sent == before || setbacks > 3 {
+                return Err(error.into());
+            }
+            sleep(Duration::from_secs(2)).await;
         }
-        Ok(call::<Changed>(request).await?.changed)
     }
 }
 

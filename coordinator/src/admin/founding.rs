@@ -1,6 +1,7 @@
 //! Makes a cluster, new or from a backup, unless what the nodes have seen speaks against it.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,10 +15,10 @@ use tokio::time::{Instant, sleep};
 use super::cluster::retry_until;
 use super::{Admin, AdminError, BULK_TIMEOUT, TIMEOUT, millis};
 use crate::api::{Founders, Init, NodeInfo, Status};
-use crate::backup;
 use crate::refusal::{conflict, refused_on_evidence};
 use crate::service::{cluster_id, hex, no_first_boot};
 use crate::table::{Limits, behind_backup};
+use crate::{backup, transfer};
 
 /// A live leader calls a member that has come back within this long.
 const TIME_TO_BE_CALLED: Duration = Duration::from_millis(400);
@@ -100,6 +101,7 @@ impl Admin {
         let (asked, force) =
             (&self.endpoints[newer.unwrap_or(0)], options.force && newer.is_some());
 
+        let all_newer = founders.iter().all(|founder| founder.info.now.is_some());
         let nodes = founders.into_iter().map(|founder| founder.info.node).collect();
         let founders = Founders { nodes, force };
         let post = |path: &str, timeout| self.http.request(Method::POST, asked, path, timeout);
@@ -109,13 +111,18 @@ impl Admin {
         let not_before_ms = options.not_before;
         let request = match backup {
             Some((bytes, _)) => {
-                let path = format!(
+                let mut path = format!(
                     "/v1/cluster/restore?max_ttl_ms={}&max_skew_ms={}&not_before_ms={}&force={force}",
                     millis(limits.max_ttl),
                     millis(limits.max_skew),
                     not_before_ms.unwrap_or_default().unix_ms()
                 );
-                post(&path, BULK_TIMEOUT).body(bytes)
+                let mut body = bytes;
+                if all_newer && body.len() as u64 > transfer::SMALL {
+                    let id = self.upload(asked, &backup::compact(take(&mut body))).await?;
+                    path += &format!("&upload={id}");
+                }
+                post(&path, BULK_TIMEOUT).body(body)
             }
             None => {
                 let first_boot = options.origin == Origin::FirstBoot;

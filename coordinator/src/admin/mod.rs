@@ -4,6 +4,7 @@ mod backups;
 mod cluster;
 mod founding;
 mod pools;
+mod transfers;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,8 +24,8 @@ use crate::service::QUORUM_TIMEOUT;
 
 /// A node gives up on a quorum before this.
 const TIMEOUT: Duration = QUORUM_TIMEOUT.saturating_add(Duration::from_secs(2));
-/// For what may carry a whole table.
-const BULK_TIMEOUT: Duration = Duration::from_secs(120);
+/// For a restore, which waits for a commit of each part of its backup.
+const BULK_TIMEOUT: Duration = Duration::from_secs(1800);
 /// An endpoint's head start on the next one in the list.
 const STAGGER: Duration = Duration::from_millis(100);
 
@@ -165,11 +166,14 @@ impl Admin {
         path: &str,
         timeout: Duration,
     ) -> Result<RequestBuilder, AdminError> {
-        let endpoint = match &self.endpoints[..] {
+        Ok(self.http.request(method, self.working_endpoint().await?, path, timeout))
+    }
+
+    async fn working_endpoint(&self) -> Result<&Endpoint, AdminError> {
+        Ok(match &self.endpoints[..] {
             [only] => only,
             _ => self.race("/v1/pools", |_: &serde::de::IgnoredAny| true, |_| 0).await?.0,
-        };
-        Ok(self.http.request(method, endpoint, path, timeout))
+        })
     }
 
     async fn post<T: DeserializeOwned>(

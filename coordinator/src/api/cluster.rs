@@ -92,6 +92,27 @@ pub struct MemberStatus {
     /// Messages reach it, but the answers to its own do not. It cannot lead, or serve clients.
     #[serde(default)]
     pub hears_no_answers: bool,
+    /// The snapshot that the leader is sending it; null if there is none.
+    #[serde(default)]
+    pub snapshot: Option<SnapshotProgress>,
+}
+
+/// How much of a snapshot has reached a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SnapshotProgress {
+    /// What has arrived.
+    pub sent_bytes: u64,
+    /// The snapshot's size.
+    pub total_bytes: u64,
+}
+
+/// Writes, for example, `3.0 of 8.2 MiB`.
+impl std::fmt::Display for SnapshotProgress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [sent, total] = [self.sent_bytes, self.total_bytes].map(|it| it as f64 / 1_048_576.0);
+        write!(f, "{sent:.1} of {total:.1} MiB")
+    }
 }
 
 impl MemberStatus {
@@ -239,6 +260,13 @@ pub struct ClusterLimits {
 pub(crate) struct BackupSaved {
     /// The `Flakelease-Receipt` header of its download.
     pub(crate) receipt: String,
+}
+
+/// How much of a backup a node has.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Uploaded {
+    /// Where the next part must begin.
+    pub(crate) received_bytes: u64,
 }
 
 /// The effect of a change of members.

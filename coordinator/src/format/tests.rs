@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use flakelease_common::Epoch;
 
@@ -7,7 +8,7 @@ use super::samples::{self, NOW, Visitor};
 use super::v2::{Field, FrameReader, FrameWriter};
 use super::*;
 use crate::message::{Change, Request};
-use crate::table::parts::State;
+use crate::table::parts::{Pool, State};
 
 fn identity() -> Identity {
     Identity { node: 7, name: "hello".into(), cluster: Some(1), retired: false }
@@ -134,14 +135,17 @@ fn a_huge_claimed_length_is_refused_and_not_allocated() {
 #[test]
 fn a_table_that_breaks_an_invariant_is_refused() {
     let bytes = include_bytes!("../../../tests/fixtures/format-1/cluster.backup");
+    fn p10(table: &mut Table) -> &mut Pool {
+        Arc::make_mut(table.pools.get_mut("p10").unwrap())
+    }
     type Damage = fn(&mut Table);
     let faults: [(Damage, &str); 4] = [
         (|table| table.epoch = Epoch::new(i64::MAX as u64), "no room"),
         (|table| table.epoch = Epoch::default(), "never granted"),
-        (|table| table.pools.get_mut("p10").unwrap().workers.clear(), "worker that it lacks"),
+        (|table| p10(table).workers.clear(), "worker that it lacks"),
         (
             |table| {
-                let mut workers = table.pools.get_mut("p10").unwrap().workers.values_mut();
+                let mut workers = p10(table).workers.values_mut();
                 workers.next().unwrap().state = State::Held(Epoch::new(1));
             },
             "held worker with no lease",

@@ -1,21 +1,37 @@
-//! The routes that back a cluster up.
+//! The routes that back a cluster up, and restore one.
 
-use axum::response::IntoResponse;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::http::header::{
+    ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_RANGE, RANGE,
+};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use flakelease_common::WallTime;
 use flakelease_common::net::server::{Json, Query};
 use flakelease_common::protocol::ApiError;
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 use utoipa::IntoParams;
 
-use super::cluster::stopping;
 use super::guard::Operator;
-use crate::api::BackupSaved;
+use super::leases::JsonResult;
+use super::read_bulk;
+use crate::api::{BackupSaved, Status, Uploaded};
 use crate::backup::RECEIPT_HEADER;
 use crate::format;
+use crate::lock::lock;
 use crate::records::Backup;
 use crate::refusal::invalid;
-use crate::table::{Op, Receipt};
-use crate::version::Format;
+use crate::service::stopping;
+use crate::table::{Op, Receipt, Start};
+use crate::transfer::Part;
+
+/// How much of a backup is read from the disk at a time.
+const PIECE: u64 = 256 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -29,25 +45,37 @@ pub(super) struct Download {
 /// Download a backup.
 ///
 /// Role: admin. At format 2, the answer has a `Flakelease-Receipt` header. The backup counts as
-/// saved only once that is posted, since a download can still fail.
+/// saved only once that is posted, since a download can still fail. To resume one, ask the same
+/// node with `Range: bytes=N-`, and with its `ETag` as `If-Range`.
 #[utoipa::path(get, path = "/v1/backup", tag = "cluster", operation_id = "backup", params(Download),
-    responses((status = OK, description = "A backup file.", content_type = "application/octet-stream")))]
+    responses((status = OK, description = "A backup file.", content_type = "application/octet-stream"),
+        (status = PARTIAL_CONTENT, description = "The rest of it.", content_type = "application/octet-stream")))]
 pub(super) async fn download(
     service: Operator,
     Query(asked): Query<Download>,
-) -> Result<impl IntoResponse, ApiError> {
-    let (table, taken_at) = service.read().await?;
-    let limits = table.limits()?.with(asked.max_ttl_ms, asked.max_skew_ms);
-    limits.check()?;
-    let receipt = (table.format > Format::V1).then(|| table.receipt());
-    let encode = move || {
-        let mut backup = Backup { taken_at, table: table.clone() };
-        drop(table);
-        backup.table.widen_limits(limits);
-        format::encode(backup.table.format, &backup)
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let resume = || {
+        let header = |name| headers.get(name)?.to_str().ok();
+        let from: u64 = header(RANGE)?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()?;
+        let backup = service.earlier_backup(header(IF_RANGE)?)?;
+        (from < backup.contents.len()).then_some((backup, from))
     };
-    let bytes = spawn_blocking(encode).await.map_err(stopping)?;
-    Ok((receipt.map(|receipt| [(RECEIPT_HEADER, receipt.to_string())]), bytes))
+    let (backup, from) = match resume() {
+        Some(rest) => rest,
+        None => (service.back_up(asked.max_ttl_ms, asked.max_skew_ms).await?, 0),
+    };
+    let (len, contents) = (backup.contents.len(), backup.contents);
+    let pieces = stream::iter((from..len).step_by(PIECE as usize)).then(move |start| {
+        let contents = contents.clone();
+        async move { contents.read(start..len.min(start + PIECE)).await }
+    });
+    let range = (from > 0).then(|| [(CONTENT_RANGE, format!("bytes {from}-{}/{len}", len - 1))]);
+    let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    let kind = [(CONTENT_TYPE, "application/octet-stream"), (ACCEPT_RANGES, "bytes")];
+    let file = [(ETAG, backup.tag), (CONTENT_LENGTH, (len - from).to_string())];
+    let receipt = backup.receipt.map(|receipt| [(RECEIPT_HEADER, receipt.to_string())]);
+    Ok((status, kind, file, range, receipt, Body::from_stream(pieces)).into_response())
 }
 
 /// Confirm that a backup is safely stored.
@@ -65,4 +93,76 @@ pub(super) async fn saved(
         return Err(invalid("this cluster gave no such receipt: download a new backup from it"));
     }
     service.write(Op::NoteBackup { receipt }).await.map(drop)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Restore {
+    /// The backup's if absent.
+    max_ttl_ms: Option<u64>,
+    /// The backup's if absent.
+    max_skew_ms: Option<u64>,
+    /// Grants nothing before this, if that is later than the end of the wait.
+    #[param(value_type = Option<u64>)]
+    not_before_ms: Option<WallTime>,
+    /// Goes ahead although the nodes' clocks are behind the backup's time.
+    #[serde(default)]
+    force: bool,
+    /// The `id` of a backup that has been sent in parts. The body is then empty.
+    upload: Option<u64>,
+}
+
+/// Start a new group's lease table from a backup.
+///
+/// Role: admin. The cluster that the backup came from must be dead.
+#[utoipa::path(post, path = "/v1/cluster/restore", tag = "cluster", params(Restore),
+    request_body(content_type = "application/octet-stream", description = "A backup file."),
+    responses((status = OK, description = "The new cluster.", body = Status)))]
+pub(super) async fn restore(
+    service: Operator,
+    Query(new): Query<Restore>,
+    body: Body,
+) -> JsonResult<Status> {
+    let bytes = match new.upload {
+        None => Arc::new(read_bulk(body).await?.into()),
+        Some(id) => lock(&service.upload).whole(id).ok_or_else(|| {
+            invalid("this node does not have all the parts of that backup: send them again")
+        })?,
+    };
+    let decoded = spawn_blocking(move || format::decode(&bytes)).await.map_err(stopping)?;
+    let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
+    let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
+    let start = Start::Backup { table: Arc::new(table), taken_at };
+    let limits = old.with(new.max_ttl_ms, new.max_skew_ms);
+    let not_before = new.not_before_ms.unwrap_or_default();
+    service.init(Op::Init { limits, start, not_before, force: new.force }).await?;
+    Ok(Json(service.status().await))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Upload {
+    /// Any number that names the file.
+    id: u64,
+    /// The file's size.
+    total_bytes: u64,
+    /// Where in the file the body begins.
+    offset: u64,
+}
+
+/// Send a part of a backup, ahead of a restore.
+///
+/// Role: admin. It is for slow links. A part that does not begin where the last one ended is
+/// ignored, so an empty one asks where to resume. Restore within 10 s of the last.
+#[utoipa::path(put, path = "/v1/cluster/restore/parts", tag = "cluster", params(Upload),
+    request_body(content_type = "application/octet-stream", description = "Bytes of a backup file."),
+    responses((status = OK, description = "What the node has.", body = Uploaded)))]
+pub(super) async fn upload(
+    service: Operator,
+    Query(Upload { id, total_bytes, offset }): Query<Upload>,
+    body: Body,
+) -> JsonResult<Uploaded> {
+    let part = Part { id, total: total_bytes, offset, bytes: read_bulk(body).await?.into() };
+    let received_bytes = lock(&service.upload).accept(&part, Instant::now()).map_err(invalid)?;
+    Ok(Json(Uploaded { received_bytes }))
 }

@@ -2,24 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
-use flakelease_common::WallTime;
-use flakelease_common::net::server::{Json, Path, Query};
-use flakelease_common::protocol::{ApiError, ErrorCode};
+use flakelease_common::net::server::{Json, Path};
 use serde::Deserialize;
-use tokio::task::{JoinError, spawn_blocking};
 use utoipa::IntoParams;
 
 use super::guard::{Monitor, Operator, Reader};
 use super::leases::JsonResult;
-use super::read_bulk;
 use crate::api::{
     Changed, ClusterLimits, Founders, Init, NodeAddress, NodeInfo, SetLimits, Status, Upgraded,
 };
-use crate::format;
 use crate::message::Change;
-use crate::records::Backup;
-use crate::refusal::invalid;
+use crate::service::stopping;
 use crate::table::{Limits, Op, Start};
 use crate::version::Format;
 
@@ -28,25 +21,6 @@ use crate::version::Format;
 pub(super) struct MemberPath {
     /// The member's name.
     name: String,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Restore {
-    /// The backup's if absent.
-    max_ttl_ms: Option<u64>,
-    /// The backup's if absent.
-    max_skew_ms: Option<u64>,
-    /// Grants nothing before this, if that is later than the end of the wait.
-    #[param(value_type = Option<u64>)]
-    not_before_ms: Option<WallTime>,
-    /// Goes ahead although the nodes' clocks are behind the backup's time.
-    #[serde(default)]
-    force: bool,
-}
-
-pub(super) fn stopping(_: JoinError) -> ApiError {
-    ApiError::new(ErrorCode::Unavailable, "this node is stopping")
 }
 
 /// Show who this node is.
@@ -78,28 +52,6 @@ pub(super) async fn init(service: Operator, Json(body): Json<Init>) -> JsonResul
     let start = if body.first_boot { Start::FirstBoot } else { Start::NoBackup };
     let not_before = body.not_before_ms.unwrap_or_default();
     service.init(Op::Init { limits, start, not_before, force: body.force }).await?;
-    Ok(Json(service.status().await))
-}
-
-/// Start a new group's lease table from a backup.
-///
-/// Role: admin. The cluster that the backup came from must be dead.
-#[utoipa::path(post, path = "/v1/cluster/restore", tag = "cluster", params(Restore),
-    request_body(content_type = "application/octet-stream", description = "A backup file."),
-    responses((status = OK, description = "The new cluster.", body = Status)))]
-pub(super) async fn restore(
-    service: Operator,
-    Query(new): Query<Restore>,
-    body: Body,
-) -> JsonResult<Status> {
-    let bytes = read_bulk(body).await?;
-    let decoded = spawn_blocking(move || format::decode(&bytes)).await.map_err(stopping)?;
-    let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
-    let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
-    let start = Start::Backup { table: Arc::new(table), taken_at };
-    let limits = old.with(new.max_ttl_ms, new.max_skew_ms);
-    let not_before = new.not_before_ms.unwrap_or_default();
-    service.init(Op::Init { limits, start, not_before, force: new.force }).await?;
     Ok(Json(service.status().await))
 }
 

@@ -14,12 +14,23 @@ use openraft::{LogState, RaftLogReader};
 use super::Types;
 use crate::storage::log::{LogReader, LogStore};
 
+/// What one message carries of the log, so that a slow link gets each across in time.
+const MESSAGE_BYTES: usize = 1 << 20;
+
 impl RaftLogReader<Types> for LogReader {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<EntryOf<Types>>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
         Ok(self.entries(range).into_iter().map(Into::into).collect())
+    }
+
+    async fn limited_get_log_entries(
+        &mut self,
+        start: u64,
+        end: u64,
+    ) -> io::Result<Vec<EntryOf<Types>>> {
+        Ok(self.entries_within(start..end, MESSAGE_BYTES).into_iter().map(Into::into).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {

@@ -1,28 +1,27 @@
 //! Applies committed entries to the lease table, and makes and installs its snapshots.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use flakelease_common::protocol::ApiError;
 use flakelease_common::safeguard::Enforced;
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{FutureExt, Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
-use tokio::sync::{Notify, RwLock};
 use tokio::task::spawn_blocking;
 
+use super::compaction::Backlog;
+use super::replica::Replica;
 use super::{Results, Types};
-use crate::digest::{self, Checkpoints};
 use crate::format;
 use crate::lock::lock;
-use crate::records::{Applied, Entry, LogId, Membership, Payload, Position};
-use crate::storage::snapshot::{Contents, SnapshotFile};
-use crate::table::{Command, Outcome, Table};
-use crate::version::Format;
+use crate::records::{Applied, Backup, Entry, LogId, Membership, Payload, Position};
+use crate::refusal::invalid;
+use crate::storage::contents::Contents;
+use crate::storage::snapshot::SnapshotFile;
+use crate::table::{Command, Op, Outcome, Start, Table};
 
-/// The fewest commands between snapshots. A table of a larger size than this waits for as many
-/// commands, which keeps the cost of snapshots per command constant.
-const SNAPSHOT_EVERY: u64 = 10_000;
 const REMOVED_NAMES_KEPT: usize = 16;
 
 /// Applies one command of the log entry at an index. A test rig supplies its own, to watch the
@@ -34,41 +33,12 @@ pub(crate) fn shipped_rules() -> Apply {
     Box::new(|_, table, command| table.apply(Enforced, command))
 }
 
-/// This node's copy of the replicated state. Only [`Machine`] changes it.
-#[derive(Debug)]
-pub(crate) struct Replica {
-    pub(crate) applied: Arc<RwLock<Applied>>,
-    /// A copy of the table's format, which can be read while the table is being written.
-    format: Mutex<Format>,
-    pub(crate) checkpoints: Mutex<Checkpoints>,
-    /// Notified when it is time for a snapshot.
-    pub(crate) snapshot_due: Notify,
-}
-
-impl Replica {
-    /// The cluster's format, as far as this node has applied the log.
-    pub(crate) fn format(&self) -> Format {
-        *lock(&self.format)
-    }
-
-    /// Takes a digest of the table as it is now, unless there is one.
-    pub(crate) async fn take_checkpoint(&self) -> io::Result<()> {
-        let state = self.applied.clone().read_owned().await;
-        let index = state.last.map(|id| id.index);
-        if let Some(index) = index.filter(|index| !lock(&self.checkpoints).has(*index)) {
-            let measured = spawn_blocking(move || digest::measure(index, &state.table)).await?;
-            lock(&self.checkpoints).push(measured);
-        }
-        Ok(())
-    }
-}
-
 pub(crate) struct Machine {
     pub(crate) replica: Arc<Replica>,
     file: Arc<SnapshotFile>,
-    apply: Apply,
+    apply: Arc<Apply>,
     snapshot_every: Option<u64>,
-    since_snapshot: u64,
+    backlog: Backlog,
 }
 
 impl Machine {
@@ -78,36 +48,69 @@ impl Machine {
         apply: Apply,
         snapshot_every: Option<u64>,
     ) -> Self {
-        let replica = Arc::new(Replica {
-            format: Mutex::new(applied.table.format),
-            applied: Arc::new(RwLock::new(applied)),
-            checkpoints: Mutex::default(),
-            snapshot_due: Notify::new(),
-        });
-        Self { replica, file: Arc::new(file), apply, snapshot_every, since_snapshot: 0 }
+        let (replica, file) = (Arc::new(Replica::new(applied)), Arc::new(file));
+        Self { replica, file, apply: Arc::new(apply), snapshot_every, backlog: Backlog::default() }
     }
 
-    async fn apply_entry(&mut self, Entry { id, payload }: Entry) -> Results {
-        let mut state = self.replica.applied.write().await;
+    async fn apply_entry(&mut self, entry: Entry) -> io::Result<Results> {
+        self.backlog.bytes += entry.bytes();
+        let Entry { id, payload } = entry;
+        let mut state = self.replica.applied.clone().write_owned().await;
         state.last = Some(id);
         let mut results = Results::default();
         match payload {
             Payload::Blank => {}
             Payload::Membership(membership) => set_membership(&mut state, id, membership),
+            Payload::Commands(commands) if commands.iter().any(is_slow) => {
+                let apply = self.apply.clone();
+                let run = move || (apply_all(&apply, id.index, &mut state.table, &commands), state);
+                (results, state) = spawn_blocking(run).await?;
+            }
             Payload::Commands(commands) => {
-                let apply = |command| (self.apply)(id.index, &mut state.table, command);
-                results.outcomes.extend(commands.iter().map(apply));
-                results.stamp = commands.last().and_then(|last| state.table.stamp(last.now));
-                *lock(&self.replica.format) = state.table.format;
+                results = apply_all(&self.apply, id.index, &mut state.table, &commands);
             }
         }
-        self.since_snapshot += results.outcomes.len().max(1) as u64;
-        let by_size = || SNAPSHOT_EVERY.max(state.table.size() as u64);
-        if self.since_snapshot >= self.snapshot_every.unwrap_or_else(by_size) {
+        *lock(&self.replica.format) = state.table.format;
+        self.backlog.commands += results.outcomes.len().max(1) as u64;
+        let is_sending = || self.replica.is_sending();
+        if self.backlog.needs_snapshot(self.snapshot_every, state.table.size(), is_sending) {
             self.replica.snapshot_due.notify_one();
         }
-        results
+        Ok(results)
     }
+}
+
+fn apply_all(apply: &Apply, index: u64, table: &mut Table, commands: &[Command]) -> Results {
+    let apply =
+        |command: &Command| match staged_id(&command.op).and_then(|id| table.staged_backup(id)) {
+            Some(bytes) => apply(index, table, &unstaged(command, bytes)?),
+            None => apply(index, table, command),
+        };
+    let outcomes = commands.iter().map(apply).collect();
+    Results { outcomes, stamp: commands.last().and_then(|last| table.stamp(last.now)) }
+}
+
+/// Whether it goes through the whole table. That can take seconds, which heartbeats cannot wait.
+fn is_slow(Command { op, .. }: &Command) -> bool {
+    matches!(op, Op::Init { .. } | Op::Upgrade { .. })
+}
+
+fn staged_id(op: &Op) -> Option<u64> {
+    match op {
+        Op::Init { start: Start::Staged { id }, .. } => Some(*id),
+        _ => None,
+    }
+}
+
+/// The restore that `command` stands for.
+fn unstaged(command: &Command, bytes: Vec<u8>) -> Result<Command, ApiError> {
+    let Backup { taken_at, table } =
+        format::decode(&bytes).map_err(|it| invalid(it.to_string()))?;
+    let mut command = command.clone();
+    if let Op::Init { start, .. } = &mut command.op {
+        *start = Start::Backup { table: Arc::new(table), taken_at };
+    }
+    Ok(command)
 }
 
 fn set_membership(state: &mut Applied, at: LogId, membership: Membership) {
@@ -138,49 +141,61 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some((entry, responder)) = entries.try_next().await? {
             let index = entry.log_id.index;
-            let results = self.apply_entry(entry.into()).await;
+            let results = self.apply_entry(entry.into()).await?;
             if let Some(responder) = responder {
                 responder.send(results);
             }
             if lock(&self.replica.checkpoints).is_due(index) {
-                self.replica.take_checkpoint().await?;
+                self.replica.offer_checkpoint().await;
             }
         }
         Ok(())
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        self.since_snapshot = 0;
-        Builder { state: self.replica.applied.clone(), file: self.file.clone() }
+        self.backlog = Backlog::default();
+        // Each entry since the first has called for this same snapshot.
+        self.replica.snapshot_due.notified().now_or_never();
+        Builder { replica: self.replica.clone(), file: self.file.clone() }
     }
 
     async fn install_snapshot(
         &mut self,
-        _: &SnapshotMetaOf<Types>,
+        meta: &SnapshotMetaOf<Types>,
         contents: Contents,
     ) -> io::Result<()> {
-        let file = self.file.clone();
+        let (encoded, last) = (contents.into_memory().await?, Position::from(meta).last);
+        let (turn, replica, file) =
+            (self.replica.turn().await, self.replica.clone(), self.file.clone());
+        let mut state = replica.applied.clone().write_owned().await;
         let install = move || {
-            let encoded = contents.read()?;
-            let applied: Applied = format::decode(&encoded)?;
-            file.save(&Position::from(&applied), &encoded).map(|()| applied)
+            // There may be no room for both tables. If the new one is bad, the node stops.
+            *state = Applied::default();
+            let new: Applied = format::decode(&encoded)?;
+            if new.last != last {
+                return Err(io::Error::other("the leader's snapshot is not the one that it names"));
+            }
+            *state = new;
+            *lock(&replica.format) = state.table.format;
+            let position = Position::from(&*state);
+            drop(state);
+            file.save(&position, &encoded)
         };
-        let applied = spawn_blocking(install).await??;
-        *lock(&self.replica.format) = applied.table.format;
-        *self.replica.applied.write().await = applied;
-        self.since_snapshot = 0;
-        Ok(())
+        self.backlog = Backlog::default();
+        turn.run(install).await?
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        let file = self.file.clone();
-        let stored = spawn_blocking(move || file.current()).await??;
-        Ok(stored.map(|(position, snapshot)| Snapshot { meta: position.into(), snapshot }))
+        Ok(current(&self.file))
     }
 }
 
+fn current(file: &SnapshotFile) -> Option<Snapshot> {
+    file.current().map(|(position, snapshot)| Snapshot { meta: position.into(), snapshot })
+}
+
 pub(crate) struct Builder {
-    state: Arc<RwLock<Applied>>,
+    replica: Arc<Replica>,
     file: Arc<SnapshotFile>,
 }
 
@@ -188,14 +203,20 @@ impl RaftSnapshotBuilder<Types> for Builder {
     type SnapshotData = Contents;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let (state, file) = (self.state.clone().read_owned().await, self.file.clone());
+        let (turn, file) = (self.replica.turn().await, self.file.clone());
+        let state = self.replica.applied.read().await.clone();
         let build = move || {
-            let position = Position::from(&*state);
-            let snapshot = format::encode(state.table.format, &*state);
+            let (position, encoded) =
+                (Position::from(&state), format::encode(state.table.format, &state));
             drop(state);
-            file.save(&position, &snapshot)?;
-            Ok(Snapshot { meta: position.into(), snapshot: Contents::InMemory(snapshot) })
+            file.save(&position, &encoded)?;
+            Ok(current(&file).expect("one has just been saved"))
         };
-        spawn_blocking(build).await?
+        let snapshot: io::Result<Snapshot> = turn.run(build).await?;
+        snapshot.inspect(|built| {
+            self.replica
+                .snapshot_built
+                .send_replace(built.meta.last_log_id.map_or(0, |id| id.index));
+        })
     }
 }

@@ -2,17 +2,20 @@
 //!
 //! openraft elects a leader, and decides when an entry of the log is committed. It asks us for:
 //! - a log that survives a crash: `log`, over `storage`;
-//! - a way to reach the other nodes: `network`, over `peers`;
-//! - a state machine to apply committed entries to: `machine`, over the lease table.
+//! - a way to reach the other nodes: `network` and `snapshots`, over `peers`;
+//! - a state machine to apply committed entries to: `machine`, over `replica`.
 //!
 //! `convert` maps its types to our own, which are the only ones stored or sent. `timing`
-//! turns what `peers` measures into timeouts.
+//! turns what `peers` measures into timeouts, and `compaction` keeps the log short.
 
+pub(crate) mod compaction;
 mod convert;
 mod log;
 pub(crate) mod machine;
 pub(crate) mod network;
 pub(crate) mod peers;
+pub(crate) mod replica;
+pub(crate) mod snapshots;
 pub(crate) mod timing;
 
 use std::fmt;
@@ -47,9 +50,6 @@ impl fmt::Display for Batch {
     }
 }
 
-/// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.
-const ENTRIES_KEPT: u64 = 256;
-
 /// `service::pacemaker` keeps time, so openraft's timers are off. Its timeouts would still cut off
 /// a heartbeat or a vote, so they are longer than any that `network` sets.
 pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config {
@@ -71,9 +71,10 @@ pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config
         max_payload_entries: 64,
         // Followers start on an entry while this node is still writing it.
         broadcast_submitted_on_append: Some(true),
-        // `machine` asks for snapshots by the number of commands; entries vary too much in size.
+        // `compaction` asks for snapshots by the number of commands; entries vary too much in size.
         snapshot_policy: SnapshotPolicy::Never,
-        max_in_snapshot_log_to_keep: ENTRIES_KEPT.min(snapshot_every.unwrap_or(u64::MAX) / 2),
+        max_in_snapshot_log_to_keep: compaction::ENTRIES_KEPT
+            .min(snapshot_every.unwrap_or(u64::MAX) / 2),
         ..Config::default()
     }
 }

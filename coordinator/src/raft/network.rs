@@ -1,6 +1,7 @@
 //! Raft's messages: from openraft to a peer, and from a peer into openraft.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,20 +17,20 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::peers::{Peer, Peers, unexpected};
+use super::snapshots::{self, Sending};
 use super::{Raft, Types};
 use crate::lock::lock;
-use crate::message::{Request, Response};
+use crate::message::{Report, Request, Response};
 use crate::records::{LogId, Member, NodeId, Vote};
-use crate::storage::snapshot::Contents;
+use crate::storage::contents::Contents;
+use crate::version::Format;
 
 /// For a message that waits for a disk, until a slower one has been measured.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(2);
-const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The last entry that a follower has acknowledged, and the vote of the leader it told.
 type Acknowledged = Arc<Mutex<Option<(Vote, LogId)>>>;
@@ -85,10 +86,12 @@ impl Link {
     }
 
     /// Asks the node who it is, which costs next to nothing and does not count as a heartbeat.
-    async fn probe(&self) -> Result<(), Unreachable<Types>> {
+    async fn probe(&self) -> Result<Report, Unreachable<Types>> {
         let report = self.peers.probe(&self.peers.latest(&self.peer)).await.map_err(unreachable)?;
         let is_able = report.id == self.peer.id && report.details.stalled_for.is_none();
-        is_able.then_some(()).ok_or_else(|| failed("it is another node, or its disk has stalled"))
+        is_able
+            .then_some(report)
+            .ok_or_else(|| failed("it is another node, or its disk has stalled"))
     }
 
     /// A leader that can send but hears no answers must fall silent: its messages would keep the
@@ -142,6 +145,10 @@ impl RaftNetworkV2<Types> for Link {
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
         self.require_majority().await?;
+        let oldest_served = self.peers.replica.oldest_served.load(Relaxed);
+        if rpc.entries.first().is_some_and(|first| first.log_id.index < oldest_served) {
+            return Err(failed("the follower is so far behind that it needs a snapshot").into());
+        }
         // The next heartbeat must not wait behind one that is lost, or held up by a disk.
         let timing = self.peers.timing();
         let time_limit = match rpc.entries.is_empty() {
@@ -202,20 +209,14 @@ impl RaftNetworkV2<Types> for Link {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let send = async {
             // The file is read only for a node that is there to take it.
-            self.probe().await?;
+            let reads = Format::up_to(self.probe().await?.highest_format());
+            let (peers, peer, vote) = (&self.peers, self.peer.clone(), vote.into());
             let (position, contents) = ((&snapshot.meta).into(), snapshot.snapshot);
-            let read = spawn_blocking(|| contents.read()).await.map_err(std::io::Error::from);
-            let encoded = read.flatten().map_err(|error| Unreachable::new(&error))?;
-            let request = Request::Snapshot { vote: vote.into(), position, encoded };
-            self.call_within(request, self.peers.timing().over_disks(SNAPSHOT_TIMEOUT)).await
+            Sending { peers, peer, vote, position, contents }.run(reads).await.map_err(unreachable)
         };
-        let response = tokio::select! {
-            closed = cancel => return Err(closed.into()),
-            response = send => response,
-        };
-        match response? {
-            Response::Installed(vote) => Ok(SnapshotResponse::new(vote.into())),
-            _ => Err(unreachable(unexpected()).into()),
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            vote = send => Ok(SnapshotResponse::new(vote?.into())),
         }
     }
 
@@ -259,12 +260,7 @@ pub(crate) async fn receive(raft: &Raft, request: Request) -> Result<Response, S
             Response::Vote { vote: vote.into(), granted: vote_granted, last }
         }
         Request::Snapshot { vote, position, encoded } => {
-            let snapshot = SnapshotOf::<Types, _> {
-                meta: position.into(),
-                snapshot: Contents::InMemory(encoded),
-            };
-            let answer = raft.install_full_snapshot(vote.into(), snapshot).await.map_err(text)?;
-            Response::Installed(answer.vote.into())
+            snapshots::install(raft, vote, position, Arc::new(encoded)).await?
         }
         Request::Transfer { vote, to, last } => {
             let rpc = TransferLeaderRequest::new(vote.into(), to, last.map(Into::into));

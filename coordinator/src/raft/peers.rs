@@ -11,7 +11,7 @@ use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Instant as _, RaftMetrics};
 
 use super::Types;
-use super::machine::Replica;
+use super::replica::Replica;
 use super::timing::{RoundTrips, Timing};
 use crate::cluster_time::{ClusterTime, Median, Tie};
 use crate::format;
@@ -29,8 +29,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const SHORTEST_EXCHANGE: Duration = Duration::from_secs(2);
 /// A node whose messages no majority has answered for so long takes itself to be cut off.
 const DEAF_AFTER: Duration = Duration::from_secs(2);
-/// Each message gets this much longer for its size, so that a snapshot can cross a slow link.
-const TIME_PER_KIB: Duration = Duration::from_millis(1);
+/// Each message gets this much longer for its size, which suits a link of 100 KiB/s.
+const TIME_PER_KIB: Duration = Duration::from_millis(10);
 
 /// Another node.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ pub(crate) struct Peers {
     name: String,
     heartbeat: Duration,
     folder: Arc<Folder>,
-    replica: Arc<Replica>,
+    pub(super) replica: Arc<Replica>,
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
     members: Mutex<(Membership, BTreeMap<NodeId, Peer>)>,

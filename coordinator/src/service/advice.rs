@@ -75,6 +75,9 @@ fn member_advice(member: &MemberStatus, status: &Status, clocks_tie: bool) -> Op
     let MemberStatus { name, url, peer_url, .. } = member;
     let offset = Duration::from_millis(member.clock_offset_ms.unwrap_or(0).unsigned_abs());
     let round_trip = Duration::from_millis(member.round_trip_ms.unwrap_or(0));
+    if let Some(progress) = member.snapshot {
+        return Some(format!("{name} is catching up, and has {progress} of a snapshot."));
+    }
     Some(match member.state {
         MemberState::Wiped => format!(
             "{name} has come back without its data, and has no vote. Run `flakelease member \

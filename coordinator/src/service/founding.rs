@@ -19,7 +19,7 @@ use crate::message::{Callers, Change, Report};
 use crate::raft::peers::Peer;
 use crate::records::{ClusterId, Member, NodeId};
 use crate::refusal::{conflict, invalid, refused_on_evidence};
-use crate::table::{Op, Start, check_name};
+use crate::table::{Op, Start, already_started, check_name};
 use crate::version::Format;
 
 /// A live leader calls each member several times in this long.
@@ -62,25 +62,30 @@ impl Service {
     pub(crate) async fn init(&self, op: Op) -> Result<(), ApiError> {
         op.check()?;
         self.catch_up(QUORUM_TIMEOUT).await?;
-        if self.local_table().await.limits().is_err() {
-            let reports = self.survey().await?;
-            if let Op::Init { start: Start::FirstBoot, force: false, .. } = op
-                && let Some((name, ago)) = latest_call(reports.values(), |callers| callers.agent)
-            {
-                return Err(refused_on_evidence(no_first_boot(name, ago)));
-            }
-            // The table would refuse it too, but only once it was in a log that all must read.
-            if let Op::Init { start: Start::Backup { table, .. }, .. } = &op
-                && let Some(older) = reports.values().find(|report| !report.reads(table.format))
-            {
-                let (format, name, release) = (table.format, &older.member.name, &older.version);
-                return Err(conflict(format!(
-                    "the backup has {format}, which release {release} on node {name} cannot read: \
+        // The table would refuse it too, but only after a whole backup had gone through the log.
+        if self.local_table().await.limits().is_ok() {
+            return Err(already_started());
+        }
+        let reports = self.survey().await?;
+        if let Op::Init { start: Start::FirstBoot, force: false, .. } = op
+            && let Some((name, ago)) = latest_call(reports.values(), |callers| callers.agent)
+        {
+            return Err(refused_on_evidence(no_first_boot(name, ago)));
+        }
+        // The table would refuse it too, but only once it was in a log that all must read.
+        if let Op::Init { start: Start::Backup { table, .. }, .. } = &op
+            && let Some(older) = reports.values().find(|report| !report.reads(table.format))
+        {
+            let (format, name, release) = (table.format, &older.member.name, &older.version);
+            return Err(conflict(format!(
+                "the backup has {format}, which release {release} on node {name} cannot read: \
                      start every node with the release that wrote it, or a later one"
-                )));
-            }
-            if reports.values().all(|report| report.reads(Format::LATEST)) {
-                self.change(Change::Upgrade).await?;
+            )));
+        }
+        if reports.values().all(|report| report.reads(Format::LATEST)) {
+            self.change(Change::Upgrade).await?;
+            if matches!(op, Op::Init { start: Start::Backup { .. }, .. }) {
+                return self.restore_in_parts(op).await;
             }
         }
         self.write(op).await.map(drop)

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use super::membership::CHANGE_TIMEOUT;
 use super::{NoAnswer, QUORUM_TIMEOUT, Service, hex, no_quorum, unavailable};
 use crate::message::{PeerAnswer, PeerMessage, Request, Response};
-use crate::raft::network;
+use crate::raft::{network, snapshots};
 use crate::refusal::conflict;
 
 impl Service {
@@ -62,11 +62,26 @@ impl Service {
             // openraft stays loyal to a leader for its whole long timeout, unless it is told that
             // the leader has given way.
             Request::Vote { transfer, .. } => *transfer |= !self.is_loyal(),
-            Request::Append { vote, .. } | Request::Snapshot { vote, .. } => {
-                self.note_leader(*vote)
+            // It would push out the parts that the present leader has sent.
+            Request::SnapshotPart { vote, .. } if Some(*vote) < self.log.head().vote => {
+                return Err(conflict("the sender of this snapshot no longer leads"));
             }
+            Request::Append { vote, .. }
+            | Request::Snapshot { vote, .. }
+            | Request::SnapshotPart { vote, .. } => self.note_leader(*vote),
             _ => {}
         }
-        network::receive(&self.raft, request).await.map_err(unavailable)
+        let response = match request {
+            Request::SnapshotPart { vote, position, part } => {
+                snapshots::receive_part(&self.raft, &self.snapshot, (vote, position, part)).await
+            }
+            // Heartbeats keep coming, and each would hold a connection for as long as Raft is busy.
+            Request::Append { ref entries, .. } if entries.is_empty() => {
+                let answer = timeout(QUORUM_TIMEOUT, network::receive(&self.raft, request)).await;
+                answer.unwrap_or_else(|_| Err("this node is busy".to_owned()))
+            }
+            other => network::receive(&self.raft, other).await,
+        };
+        response.map_err(unavailable)
     }
 }

@@ -4,6 +4,7 @@
 //! committed, waits until this node has applied that much, and looks at its own table.
 
 mod advice;
+mod backups;
 mod calls;
 mod comparison;
 mod founding;
@@ -12,11 +13,13 @@ mod leader;
 mod membership;
 mod pacemaker;
 mod proposer;
+mod shared_call;
 mod status;
 mod upgrade;
 mod warning_log;
 mod warnings;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -28,20 +31,23 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, mpsc};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use self::backups::Download;
 use self::calls::Calls;
 pub(crate) use self::calls::no_first_boot;
 pub(crate) use self::founding::cluster_id;
 pub(crate) use self::membership::CHANGE_TIMEOUT;
+use self::shared_call::SharedCall;
 use crate::digest::Verdict;
-use crate::message::{Request, Response};
+use crate::message::{Report, Request, Response};
 use crate::metrics::Metrics;
 use crate::raft::Raft;
-use crate::raft::machine::Replica;
 use crate::raft::peers::{Peer, Peers};
+use crate::raft::replica::Replica;
 use crate::records::{Applied, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
 use crate::storage::log::LogReader;
 use crate::table::Table;
+use crate::transfer::Assembly;
 
 /// How long a request waits for a quorum. It spans several elections.
 pub(crate) const QUORUM_TIMEOUT: Duration = Duration::from_secs(4);
@@ -56,7 +62,7 @@ pub(crate) struct Service {
     pub(crate) metrics: Metrics,
     pub(crate) calls: Calls,
     log: LogReader,
-    replica: Arc<Replica>,
+    pub(crate) replica: Arc<Replica>,
     peers: Arc<Peers>,
     /// When a leader last called.
     leader_heard: std::sync::Mutex<Option<std::time::Instant>>,
@@ -69,6 +75,15 @@ pub(crate) struct Service {
     verdict: std::sync::Mutex<Verdict>,
     /// The members at whose addresses a node of another cluster last answered.
     strangers: std::sync::Mutex<Vec<Member>>,
+    /// How far the leader's log is committed, and its time; `None` if no leader said.
+    read_indexes: SharedCall<Option<(u64, WallTime)>>,
+    status_probes: SharedCall<BTreeMap<NodeId, Report>>,
+    /// The snapshot that is arriving from a leader.
+    snapshot: std::sync::Mutex<Assembly>,
+    /// The backup that is arriving for a restore.
+    pub(crate) upload: std::sync::Mutex<Assembly>,
+    /// The latest backups, and when each was last asked for, so that a download can be resumed.
+    downloads: std::sync::Mutex<Vec<(Download, std::time::Instant)>>,
     /// The Raft term for which this node has last committed a random ID.
     term_begun: AtomicU64,
 }
@@ -107,6 +122,11 @@ impl Service {
             changing,
             verdict,
             strangers: Default::default(),
+            read_indexes: SharedCall::new(),
+            status_probes: SharedCall::new(),
+            snapshot: Default::default(),
+            upload: Default::default(),
+            downloads: Default::default(),
             log,
             leader_heard: None.into(),
             deaf_rounds: AtomicU64::new(0),
@@ -137,9 +157,13 @@ impl Service {
         self.require_service()?;
         let deadline = Instant::now() + time_limit;
         while Instant::now() < deadline {
-            if let Ok(Response::ReadIndex { index, now }) =
-                self.ask_leader(Request::ReadIndex, deadline).await
-            {
+            let ask = async {
+                match self.ask_leader(Request::ReadIndex, deadline).await {
+                    Ok(Response::ReadIndex { index, now }) => Some((index, now)),
+                    _ => None,
+                }
+            };
+            if let Ok(Some((index, now))) = timeout_at(deadline, self.read_indexes.run(ask)).await {
                 let wait = self.raft.wait(Some(deadline - Instant::now()));
                 let applied = wait.applied_index_at_least(Some(index), "read").await;
                 return applied.map(|_| now).map_err(|_| unavailable("this node is catching up"));
@@ -250,6 +274,10 @@ impl Service {
 
 fn unavailable(message: impl Into<String>) -> ApiError {
     ApiError::new(ErrorCode::Unavailable, message).retry_after(Duration::from_millis(200))
+}
+
+pub(crate) fn stopping(_: tokio::task::JoinError) -> ApiError {
+    ApiError::new(ErrorCode::Unavailable, "this node is stopping")
 }
 
 pub(crate) fn no_quorum() -> ApiError {

@@ -39,7 +39,7 @@ impl Service {
                     self.hand_over().await;
                 }
                 (last_try, has_tried) = (Instant::now(), false);
-            } else if !is_stalled && self.voters().contains(&self.peers.me) {
+            } else if !is_stalled && self.may_stand() {
                 let loyal_until = self.last_contact().map(|at| at + timing.loyalty());
                 // A node that has just started gives a leader time to call.
                 let after_try = if has_tried { last_try } else { last_try + timing.loyalty() };
@@ -55,6 +55,14 @@ impl Service {
             }
             sleep(pause).await;
         }
+    }
+
+    /// A voter whose removal is not yet committed may be the only node that can commit it.
+    fn may_stand(&self) -> bool {
+        let metrics = self.raft.server_metrics();
+        let known = metrics.borrow_watched();
+        let voters = known.membership_config.voter_ids();
+        voters.chain(known.committed_membership_config.voter_ids()).any(|id| id == self.peers.me)
     }
 
     /// When this node last heard from a leader, or took part in an election.

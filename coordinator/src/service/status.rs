@@ -11,7 +11,7 @@ use openraft::type_config::alias::InstantOf;
 
 use super::warnings::Kind;
 use super::{Service, advice, hex};
-use crate::api::{MemberRole, MemberState, MemberStatus, Status};
+use crate::api::{MemberRole, MemberState, MemberStatus, SnapshotProgress, Status};
 use crate::lock::lock;
 use crate::message::{Details, Report};
 use crate::metrics::Gauges;
@@ -37,6 +37,7 @@ impl Service {
                 commit_time: self.folder.activity.commit_time(),
                 stalled_for: self.folder.activity.stalled_for(),
                 is_deaf: self.is_deaf(),
+                sending: lock(&self.replica.sending).clone(),
             },
         }
     }
@@ -81,7 +82,7 @@ impl Service {
         // With no quorum this fails, and what this node knows will have to do.
         let _ = self.catch_up(self.peers.timing().over_network(Duration::from_millis(500))).await;
         let membership = self.membership();
-        let reports = self.probe_members(&membership).await;
+        let reports = self.status_probes.run(self.probe_members(&membership)).await;
         let voters = self.voters();
         let now = self.best_time();
 
@@ -115,6 +116,9 @@ impl Service {
                 .map(|it| millis(it.details.commit_time)),
             disk_stalled: up(id).is_some_and(|report| report.details.stalled_for.is_some()),
             hears_no_answers: up(id).is_some_and(|report| report.details.is_deaf),
+            snapshot: leader
+                .and_then(|leader| leader.details.sending.get(id))
+                .map(|sent| SnapshotProgress { sent_bytes: sent.done, total_bytes: sent.total }),
         };
         let mut members: Vec<_> = membership.members.iter().map(describe).collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,5 +1,7 @@
 //! Reaches past the table's rules, so that the chaos suite can build wrong ones.
 
+use std::sync::Arc;
+
 use flakelease_common::{Epoch, Lease, WallTime};
 
 use super::Table;
@@ -28,7 +30,7 @@ pub fn lease(table: &Table, pool: &str, epoch: Epoch) -> Option<Lease> {
 
 /// Puts the ceilings of a lease's workers at `time`, whoever holds them.
 pub fn set_ceilings(table: &mut Table, lease: &Lease, time: WallTime) {
-    if let Some(pool) = table.pools.get_mut(&lease.pool) {
+    if let Some(pool) = table.pools.get_mut(&lease.pool).map(Arc::make_mut) {
         pool.set_ceilings(&lease.workers, pool.layout.round_down(time));
     }
 }

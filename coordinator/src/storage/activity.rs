@@ -1,4 +1,4 @@
-//! What the log's writer is doing, and how long the disk takes over it.
+//! What is being written, and how long the disk takes over it.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -17,6 +17,8 @@ struct State {
     /// The start of the commit that is under way.
     busy_since: Option<Instant>,
     last_took: Duration,
+    /// The start of each other write that is under way, and how long it may take.
+    watched: Vec<(Instant, Duration)>,
     is_voting: bool,
     last_vote: Option<Instant>,
 }
@@ -29,6 +31,15 @@ impl Activity {
         let outcome = commit();
         let mut state = lock(&self.0);
         (state.busy_since, state.last_took) = (None, started.elapsed());
+        outcome
+    }
+
+    /// Watches a write of about so many bytes for a stall. It says nothing of the pace of commits.
+    pub(super) fn watch<T>(&self, bytes: usize, write: impl FnOnce() -> T) -> T {
+        let watch = (Instant::now(), STALL * (1 + bytes.div_ceil(1 << 20) as u32));
+        lock(&self.0).watched.push(watch);
+        let outcome = write();
+        lock(&self.0).watched.retain(|other| *other != watch);
         outcome
     }
 
@@ -51,8 +62,11 @@ impl Activity {
         times.into_iter().flatten().filter(|took| *took <= STALL).max().unwrap_or_default()
     }
 
-    /// How long the present commit has taken, if that is so long that the node must give way.
+    /// How long the present write has taken, if that is so long that the node must give way.
     pub(crate) fn stalled_for(&self) -> Option<Duration> {
-        lock(&self.0).busy_since.map(|since| since.elapsed()).filter(|busy| *busy > STALL)
+        let state = lock(&self.0);
+        let writes = state.busy_since.map(|since| (since, STALL)).into_iter();
+        let writes = writes.chain(state.watched.iter().copied());
+        writes.filter_map(|(since, limit)| Some(since.elapsed()).filter(|busy| *busy > limit)).max()
     }
 }

@@ -11,6 +11,9 @@ pub(super) const LOG: &str = "log";
 pub(super) const MARKER: &str = "marker";
 pub(super) const SNAPSHOT: &str = "snapshot";
 
+/// A sync of the log can wait for all that the disk has been given, so that is kept small.
+const SYNC_EVERY: usize = 8 << 20;
+
 /// The error for a folder that has lost something, or cannot be trusted.
 pub(super) fn damaged(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
@@ -29,8 +32,10 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], host: &dyn Host) -> io::Result<
     let temporary = path.with_added_extension("partial");
     let write = || {
         let mut file = File::create(&temporary)?;
-        file.write_all(bytes)?;
-        host.sync(&file)?;
+        for piece in bytes.chunks(SYNC_EVERY) {
+            file.write_all(piece)?;
+            host.sync(&file)?;
+        }
         fs::rename(&temporary, path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&temporary)))?;

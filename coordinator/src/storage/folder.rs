@@ -133,7 +133,8 @@ impl Folder {
     }
 
     pub(super) fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        replace(&self.dir.join(name), bytes, &*self.host).map_err(|error| self.fail(error))
+        let write = || replace(&self.dir.join(name), bytes, &*self.host);
+        self.activity.watch(bytes.len(), write).map_err(|error| self.fail(error))
     }
 
     /// Stops the node. After a failed write or sync, nobody knows what the disk holds.

@@ -50,6 +50,27 @@ impl LogReader {
     pub(crate) fn entries(&self, range: impl RangeBounds<u64>) -> Vec<Entry> {
         lock(&self.0).entries.range(range).map(|(_, entry)| entry.clone()).collect()
     }
+
+    /// The first of those entries, as far as they fit in `room` bytes, and at least one.
+    pub(crate) fn entries_within(&self, range: impl RangeBounds<u64>, room: usize) -> Vec<Entry> {
+        let (log, mut used) = (lock(&self.0), 0);
+        let entries = log.entries.range(range).map(|(_, entry)| entry).enumerate();
+        let fitting = entries.take_while(|(place, entry)| {
+            used += entry.bytes();
+            *place == 0 || used <= room
+        });
+        fitting.map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// The last entry that must go, if those up to `last` are to fit in `room` bytes.
+    pub(crate) fn excess(&self, last: u64, room: usize) -> Option<u64> {
+        let (log, mut used) = (lock(&self.0), 0);
+        let excess = log.entries.range(..=last).rev().find(|(_, entry)| {
+            used += entry.bytes();
+            used > room
+        });
+        excess.map(|(index, _)| *index)
+    }
 }
 
 /// Writes the log. Dropping it ends the writer thread, once that has finished its jobs.

@@ -14,6 +14,7 @@
 //! acknowledged is refused. Such a refusal is an [`io::ErrorKind::InvalidData`].
 
 pub(crate) mod activity;
+pub(crate) mod contents;
 mod db;
 pub(crate) mod files;
 pub(crate) mod folder;

@@ -39,7 +39,7 @@ pub(crate) fn open(dir: &Path) -> Result<Opened, NodeError> {
 }
 
 impl Opened {
-    fn append(&self, entries: Vec<Entry>) -> mpsc::Receiver<io::Result<()>> {
+    pub(crate) fn append(&self, entries: Vec<Entry>) -> mpsc::Receiver<io::Result<()>> {
         let (done, durable) = mpsc::channel();
         self.log.append(entries, move |result| done.send(result).unwrap()).unwrap();
         durable
@@ -52,7 +52,7 @@ impl Opened {
     }
 
     /// Closes the folder, and gives all that it held.
-    fn close(self) -> (crate::records::Identity, Head, Vec<Entry>, Applied) {
+    pub(crate) fn close(self) -> (crate::records::Identity, Head, Vec<Entry>, Applied) {
         let Self { log, snapshot, applied, folder, .. } = self;
         let held = (folder.identity(), log.reader.head(), log.reader.entries(..), applied);
         drop((log, snapshot));
@@ -235,4 +235,21 @@ async fn a_marker_left_behind_by_a_crash_is_not_taken_for_damage() {
     let whole = store.close();
     fs::write(dir.path().join("marker"), marker).unwrap();
     assert_eq!(open(dir.path()).unwrap().close().1, whole.1);
+}
+
+#[test]
+fn a_snapshot_that_hangs_counts_as_a_stalled_disk() {
+    let dir = tempdir().unwrap();
+    let Opened { snapshot, applied, folder, host, .. } = open(dir.path()).unwrap();
+    host.stalled.store(true, SeqCst);
+    std::thread::scope(|scope| {
+        scope.spawn(|| snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)));
+        let is_noticed = (0..6000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            folder.activity.stalled_for().is_some()
+        });
+        host.stalled.store(false, SeqCst);
+        assert!(is_noticed);
+    });
+    assert_eq!(folder.activity.stalled_for(), None);
 }

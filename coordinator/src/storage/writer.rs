@@ -48,8 +48,9 @@ impl Writer {
     }
 
     fn serve(&mut self, jobs: &Receiver<Job>, waiting: &mut Vec<Job>) -> io::Result<()> {
+        let activity = self.folder.activity.clone();
         loop {
-            let swept = self.sweep()?;
+            let swept = activity.watch(0, || self.sweep())?;
             match jobs.try_recv() {
                 Ok(job) => waiting.push(job),
                 Err(TryRecvError::Empty) if swept => continue,
@@ -59,7 +60,6 @@ impl Writer {
                 },
             }
             waiting.extend(jobs.try_iter());
-            let activity = self.folder.activity.clone();
             activity.time(|| self.commit(waiting.iter().map(|(change, _)| change)))?;
             waiting.drain(..).for_each(|(_, done)| done(Ok(())));
         }

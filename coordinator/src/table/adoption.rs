@@ -5,6 +5,7 @@
 //! agent's clock. Such a clock was at most three skews ahead of ours. So a window that runs for
 //! longer than that still has its workers to itself, and can go on under a new lease.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::evidence::Claim;
@@ -37,8 +38,8 @@ impl Table {
         ask: &Adoption<'_>,
     ) -> Result<Lease, ApiError> {
         let claim = self.running_claim(rules, ask)?.ok_or_else(|| closed(ask.epoch))?;
-        let limits = self.limits()?;
-        let Some(pool) = self.pools.get_mut(ask.pool) else {
+        let (limits, has_room) = (self.limits()?, self.has_room_for_lease(ask.now));
+        let Some(pool) = self.pools.get_mut(ask.pool).map(Arc::make_mut) else {
             let message =
                 format!("this restored cluster has no pool {:?}: make it again", ask.pool);
             return Err(ApiError::new(ErrorCode::NotYet, message));
@@ -54,6 +55,7 @@ impl Table {
         if (claim.layout != layout && rules.keeps(Safeguard::AdoptLayout))
             || !claim.workers.iter().all(is_free)
             || pool.index.tokens.contains_key(&ask.tokens.token)
+            || !has_room
         {
             return Err(closed(ask.epoch));
         }

@@ -84,6 +84,8 @@ pub enum Op {
     SetIndependent { pool: String, independent: bool },
     /// Notes that a backup has been saved.
     NoteBackup { receipt: Receipt },
+    /// Keeps one part of a backup file, for [`Start::Staged`]. Parts are numbered from 0.
+    StageBackup { id: u64, number: usize, part: Arc<Vec<u8>> },
 }
 
 /// What came before a cluster.
@@ -99,6 +101,11 @@ pub enum Start {
         table: Arc<Table>,
         /// The old cluster's time when the copy was made.
         taken_at: WallTime,
+    },
+    /// The same, with the copy in the parts that have been staged.
+    Staged {
+        /// What those parts name as their `id`.
+        id: u64,
     },
 }
 
@@ -116,11 +123,13 @@ pub type Outcome = Result<Reply, ApiError>;
 
 impl Op {
     /// Starts a table with no further option.
+    #[cfg(any(test, feature = "simulation"))]
     pub fn init(limits: Limits, start: Start) -> Self {
         Self::Init { limits, start, not_before: WallTime::default(), force: false }
     }
 
     /// Makes a pool that is not independent.
+    #[cfg(any(test, feature = "simulation"))]
     pub fn create_pool(
         name: String,
         layout: Layout,
@@ -206,7 +215,10 @@ impl Op {
                 conflict(needs("an independent pool"))
             }
             Self::SetLimits { .. } => conflict(needs("changing the limits")),
-            Self::BeginTerm { .. } | Self::NoteBackup { .. } => conflict(needs("this record")),
+            Self::BeginTerm { .. }
+            | Self::NoteBackup { .. }
+            | Self::StageBackup { .. }
+            | Self::Init { start: Start::Staged { .. }, .. } => conflict(needs("this record")),
             _ => return Ok(()),
         })
     }
@@ -224,6 +236,23 @@ impl Op {
             *force = false;
         }
         Ok(self.with_evidence(None))
+    }
+
+    /// Roughly the memory that it takes in the log.
+    pub(crate) fn bytes(&self) -> usize {
+        const FIXED: usize = 256;
+        let set = |set: &WorkerSet| 12 * set.ranges().len();
+        let evidence = self.evidence().map_or(0, |Evidence { window, .. }| {
+            FIXED + window.as_ref().map_or(0, |claim| claim.holder.len() + set(&claim.workers))
+        });
+        let variable = match self {
+            Self::Acquire { holder, .. } => holder.len(),
+            Self::Reserve { workers, .. } | Self::Unreserve { workers, .. } => set(workers),
+            Self::CreatePool { range, reserve, .. } => range.as_ref().map_or(0, set) + set(reserve),
+            Self::StageBackup { part, .. } => part.len(),
+            _ => 0,
+        };
+        FIXED + evidence + variable
     }
 
     /// What metrics call it.
@@ -256,7 +285,10 @@ impl Op {
                     "a lease has 1 to {MAX_WORKERS_IN_LEASE} workers, and not {workers}"
                 )))
             }
-            Self::Upgrade { .. } | Self::BeginTerm { .. } | Self::NoteBackup { .. } => Ok(()),
+            Self::Upgrade { .. }
+            | Self::BeginTerm { .. }
+            | Self::NoteBackup { .. }
+            | Self::StageBackup { .. } => Ok(()),
             Self::CreatePool { name, .. } => check_name("pool", name),
             Self::Acquire { pool, .. }
             | Self::Renew { pool, .. }

@@ -138,7 +138,7 @@ impl Table {
 
     /// Raises the ceilings of a claim's workers to the end of its window.
     fn keep_clear(&mut self, pool: &str, claim: &Claim, now: WallTime, at_most: Duration) {
-        let Some(pool) = self.pools.get_mut(pool).filter(|pool| pool.layout == claim.layout) else {
+        let Some(pool) = self.pool_mut(pool).ok().filter(|pool| pool.layout == claim.layout) else {
             return;
         };
         let end = pool.layout.round_up(claim.not_after.min(now + at_most));

@@ -1,27 +1,49 @@
-//! Who was entitled to one worker in the past.
+//! Who was entitled to a pool's workers in the past. Only `whois` needs it.
+//!
+//! A window is stored once, with the set of workers that remember it, and each of those points to
+//! it. A worker forgets all but its latest windows, and `bounds` limits what all pools keep.
 
-use flakelease_common::{Epoch, Tick};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use flakelease_common::{Epoch, Tick, WorkerId, WorkerSet};
+
+use super::pool::Pool;
 use crate::limits::HISTORY_PER_WORKER;
 
-/// A window that has ended.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// What a window counts as, beside its label, and what each of its workers does. They are close to
+/// the memory that they take, but every replica must count alike, so they never change.
+const WINDOW_BYTES: usize = 200;
+const WORKER_BYTES: usize = 12;
+
+/// A window that has ended. The older of two is the lesser.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PastWindow {
-    pub(crate) owner: Owner,
-    pub(crate) floor: Tick,
     pub(crate) ceiling: Tick,
+    pub(crate) floor: Tick,
+    pub(crate) owner: Owner,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Owner {
-    Lease { epoch: Epoch, holder: std::sync::Arc<str> },
+    Lease { epoch: Epoch, holder: Arc<str> },
     Reservation,
 }
 
-/// A worker's latest records, oldest first.
+impl PastWindow {
+    fn bytes(&self) -> usize {
+        match &self.owner {
+            Owner::Lease { holder, .. } => WINDOW_BYTES + holder.len(),
+            Owner::Reservation => WINDOW_BYTES,
+        }
+    }
+}
+
+/// One worker's past.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct History {
-    pub(crate) records: Vec<PastWindow>,
+    /// Its windows in the pool's [`Past`], oldest first.
+    pub(crate) records: Vec<Arc<PastWindow>>,
     /// Below this tick, records may have been dropped.
     pub(crate) known_from: Tick,
 }
@@ -31,30 +53,121 @@ impl History {
         Self { records: Vec::new(), known_from }
     }
 
-    pub(super) fn push(&mut self, record: PastWindow) {
-        if record.floor >= record.ceiling {
-            return;
-        }
-        if self.records.len() >= HISTORY_PER_WORKER {
-            self.known_from = self.known_from.max(self.records.remove(0).ceiling);
-        }
-        // Most workers of a large pool have one record, and `push` would make room for four.
-        self.records.reserve_exact(1);
-        self.records.push(record);
-    }
-
-    /// Drops what is said of the ticks from `end` on.
-    pub(super) fn forget_from(&mut self, end: Tick) {
-        self.records.retain(|record| record.floor < end);
-        self.records.iter_mut().for_each(|record| record.ceiling = record.ceiling.min(end));
-        self.known_from = self.known_from.min(end);
-    }
-
     pub(super) fn covering(&self, tick: Tick) -> Option<&PastWindow> {
-        self.records.iter().find(|record| (record.floor..record.ceiling).contains(&tick))
+        self.records.iter().map(|it| &**it).find(|it| (it.floor..it.ceiling).contains(&tick))
     }
 
     pub(super) fn has_forgotten(&self, tick: Tick) -> bool {
         tick < self.known_from
+    }
+
+    fn add(&mut self, window: Arc<PastWindow>) {
+        let place = self.records.iter().rposition(|it| *it < window).map_or(0, |last| last + 1);
+        // Most workers of a large pool have one record, and `insert` would make room for four.
+        self.records.reserve_exact(1);
+        self.records.insert(place, window);
+    }
+}
+
+/// A pool's past windows, each with the workers that remember it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Past {
+    pub(crate) windows: BTreeMap<Arc<PastWindow>, WorkerSet>,
+    /// What they count as. It is derived.
+    pub(crate) bytes: usize,
+}
+
+impl Past {
+    /// Gives the one copy of `window`, unless the worker remembers it already.
+    fn add(&mut self, window: &Arc<PastWindow>, id: WorkerId) -> Option<Arc<PastWindow>> {
+        let entry = self.windows.entry(window.clone());
+        let shared = entry.key().clone();
+        let workers = entry.or_default();
+        self.bytes += if workers.is_empty() { window.bytes() } else { 0 };
+        workers.insert(id).then(|| {
+            self.bytes += WORKER_BYTES;
+            shared
+        })
+    }
+
+    fn remove(&mut self, window: &PastWindow, id: WorkerId) {
+        let workers = self.windows.get_mut(window).expect("a worker's windows are the pool's");
+        assert!(workers.remove(id), "worker {id} is missing from a window that it remembers");
+        self.bytes -= WORKER_BYTES;
+        if workers.is_empty() {
+            self.windows.remove(window);
+            self.bytes -= window.bytes();
+        }
+    }
+}
+
+impl Pool {
+    fn history_of(&mut self, id: WorkerId) -> (&mut History, &mut Past) {
+        let worker = self.workers.get_mut(&id).expect("only the pool's own workers have a past");
+        (&mut worker.history, &mut self.past)
+    }
+
+    pub(super) fn remember(&mut self, id: WorkerId, window: &Arc<PastWindow>) {
+        if window.floor >= window.ceiling {
+            return;
+        }
+        if self.workers[&id].history.records.len() >= HISTORY_PER_WORKER {
+            self.forget_oldest_of(id);
+        }
+        let (history, past) = self.history_of(id);
+        past.add(window, id).into_iter().for_each(|shared| history.add(shared));
+    }
+
+    fn forget_oldest_of(&mut self, id: WorkerId) {
+        let (history, past) = self.history_of(id);
+        let oldest = history.records.remove(0);
+        history.known_from = history.known_from.max(oldest.ceiling);
+        past.remove(&oldest, id);
+    }
+
+    /// Forgets the pool's oldest window, which is also the oldest of each of its workers.
+    pub(super) fn forget_oldest(&mut self) {
+        let (_, workers) = self.past.windows.first_key_value().expect("the pool has a past");
+        for id in workers.clone().iter() {
+            self.forget_oldest_of(id);
+            self.history_of(id).0.records.shrink_to_fit();
+        }
+    }
+
+    /// Drops what a worker remembers of the ticks from `end` on.
+    pub(super) fn forget_from(&mut self, id: WorkerId, end: Tick) {
+        let (history, past) = self.history_of(id);
+        history.known_from = history.known_from.min(end);
+        let cut =
+            history.records.split_off(history.records.partition_point(|it| it.ceiling <= end));
+        cut.iter().for_each(|window| past.remove(window, id));
+        for window in cut {
+            self.remember(id, &Arc::new(PastWindow { ceiling: end, ..(*window).clone() }));
+        }
+    }
+
+    /// Completes a pool that was read from bytes. Format 1 stores a copy of each window with each
+    /// of its workers, and format 2 stores the pool's [`Past`].
+    pub(super) fn link_history(&mut self) -> Result<(), &'static str> {
+        for (id, worker) in &mut self.workers {
+            for window in std::mem::take(&mut worker.history.records) {
+                self.past.add(&window, *id);
+            }
+        }
+        self.past.bytes = 0;
+        for (window, workers) in &self.past.windows {
+            if workers.is_empty() {
+                return Err("remembers a window on no worker");
+            }
+            for id in workers.iter() {
+                let worker = self.workers.get_mut(&id).ok_or("remembers a worker that it lacks")?;
+                if worker.history.records.len() >= HISTORY_PER_WORKER {
+                    return Err("remembers too much of one worker");
+                }
+                worker.history.add(window.clone());
+            }
+            self.past.bytes += window.bytes() + WORKER_BYTES * workers.len() as usize;
+        }
+        Ok(())
     }
 }

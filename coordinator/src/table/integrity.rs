@@ -1,6 +1,8 @@
 //! Checks a table that was read from bytes. The rules assert what these checks establish, so a
 //! damaged backup is refused with a message, and never stops a node.
 
+use std::sync::Arc;
+
 use flakelease_common::Epoch;
 
 use super::Table;
@@ -26,11 +28,12 @@ impl Table {
             return Err("it has applied more commands than a cluster can".to_owned());
         }
         for (name, pool) in &mut self.pools {
+            let pool = Arc::make_mut(pool);
             pool.build_index();
             let fault = if pool.name != *name || self.deleted.contains_key(name) {
                 Some("is listed under a wrong name")
             } else {
-                pool.fault(self.epoch)
+                pool.fault(self.epoch).or_else(|| pool.link_history().err())
             };
             fault.map_or(Ok(()), |fault| Err(format!("pool {name:?} {fault}")))?;
         }

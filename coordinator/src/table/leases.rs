@@ -1,11 +1,13 @@
 //! The lease rules: acquire, renew, release and revoke.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Epoch, Lease, Tick, WallTime, WorkerId, format_duration};
 
+use super::bounds::too_many_leases;
 use super::history::{Owner, PastWindow};
 use super::limits::within;
 use super::pool::{Grant, Pool, RetiredTokens, State, outside_time_field};
@@ -25,6 +27,8 @@ pub(super) struct Acquisition<'a> {
     pub(super) not_before: WallTime,
     pub(super) limits: Limits,
     pub(super) format: Format,
+    /// Whether the cluster is below its limit of open leases.
+    pub(super) has_room: bool,
     /// The epoch of the lease, if one is granted.
     pub(super) epoch: Epoch,
 }
@@ -79,6 +83,9 @@ impl Pool {
         ask.limits.check_skew(ask.now, ask.agent_now)?;
         let floor = self.floor_for(ask)?;
         let workers = self.choose(rules, ask)?;
+        if !ask.has_room {
+            return Err(too_many_leases());
+        }
 
         if rules.keeps(Safeguard::TakeoverClosesLease) {
             workers.iter().for_each(|id| self.close_lease_on(*id));
@@ -317,12 +324,10 @@ impl Pool {
             "the index of tokens"
         );
         let owner = Owner::Lease { epoch, holder: grant.holder.clone() };
-        let record = PastWindow { owner, floor: grant.floor, ceiling: grant.ceiling };
+        let window = Arc::new(PastWindow { owner, floor: grant.floor, ceiling: grant.ceiling });
         for id in &grant.workers {
-            self.update(*id, |worker| {
-                worker.state = State::Free;
-                worker.history.push(record.clone());
-            });
+            self.update(*id, |worker| worker.state = State::Free);
+            self.remember(*id, &window);
         }
     }
 

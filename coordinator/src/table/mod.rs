@@ -11,7 +11,7 @@
 //! 3. Only the holder's own release lowers a ceiling, and never below a tick that it used.
 //!
 //! None of this depends on any clock being right. Clocks only decide when a grant is possible.
-//! These rules are in `leases`, `pool` and `remains`.
+//! These rules are in `leases`, `pool` and `remains`. `bounds` limits the table's size.
 //!
 //! # When the table has lost part of its past
 //!
@@ -29,6 +29,7 @@
 
 mod adoption;
 mod backups;
+mod bounds;
 mod command;
 mod evidence;
 mod history;
@@ -41,11 +42,13 @@ mod pool;
 mod query;
 mod remains;
 mod restore;
+mod staged;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
@@ -67,7 +70,8 @@ use self::lineage::{Lineage, Source};
 use self::pool::Pool;
 use self::remains::Remains;
 use self::restore::Wait;
-pub(crate) use self::restore::behind_backup;
+pub(crate) use self::restore::{already_started, behind_backup};
+use self::staged::Staged;
 use crate::limits::{MAX_POOLS, MAX_WORKERS_IN_CLUSTER};
 use crate::refusal::{conflict, invalid};
 use crate::version::Format;
@@ -75,12 +79,13 @@ use crate::version::Format;
 /// What a table is made of, for the formats to store.
 pub(crate) mod parts {
     pub(crate) use super::backups::Backups;
-    pub(crate) use super::history::{History, Owner, PastWindow};
+    pub(crate) use super::history::{History, Owner, Past, PastWindow};
     pub(crate) use super::limits::FormerLimits;
     pub(crate) use super::lineage::{Lineage, Term};
     pub(crate) use super::pool::{Grant, Pool, RetiredTokens, State, Worker};
     pub(crate) use super::remains::Remains;
     pub(crate) use super::restore::Wait;
+    pub(crate) use super::staged::Staged;
 }
 
 /// Every pool, lease and ceiling of one cluster. The fields after `deleted` stay empty at format 1.
@@ -96,13 +101,15 @@ pub struct Table {
     pub(crate) not_before: WallTime,
     /// Spans in which a lost history may have made grants that this table never saw.
     pub(crate) gaps: Vec<Range<WallTime>>,
-    pub(crate) pools: BTreeMap<String, Pool>,
+    /// Copies of the table share a pool until it changes, so a snapshot holds up no command.
+    pub(crate) pools: BTreeMap<String, Arc<Pool>>,
     pub(crate) deleted: BTreeMap<String, Remains>,
     pub(crate) lineage: Lineage,
     pub(crate) wait: Option<Wait>,
     pub(crate) former_limits: Option<FormerLimits>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) backups: Backups,
+    pub(crate) staged: Staged,
 }
 
 impl Table {
@@ -115,11 +122,12 @@ impl Table {
         if self.format == Format::V1 {
             op.check_format_1()?;
         }
-        let reply = self.carry_out(rules, *now, op)?;
+        let outcome = self.carry_out(rules, *now, op);
         if self.format > Format::V1 {
-            self.lineage.position += 1;
+            self.lineage.position += u64::from(outcome.is_ok());
+            self.trim(*now);
         }
-        Ok(reply)
+        outcome
     }
 
     fn carry_out(&mut self, rules: impl Safeguards, now: WallTime, op: &Op) -> Outcome {
@@ -137,6 +145,7 @@ impl Table {
                     not_before: self.not_before,
                     limits: self.limits()?,
                     format: self.format,
+                    has_room: self.has_room_for_lease(now),
                     epoch: Epoch::new(self.epoch.max(self.epoch_after_wait(rules)).get() + 1),
                 };
                 let lease = self.pool_mut(pool)?.acquire(rules, &ask)?;
@@ -191,6 +200,7 @@ impl Table {
                 self.init(rules, now, *limits, start, *force)?;
                 self.wait_until(*not_before);
             }
+            Op::StageBackup { id, number, part } => self.stage(*id, *number, part)?,
             Op::Upgrade { to, cluster, lineage } => self.upgrade(now, *to, *cluster, *lineage),
             Op::BeginTerm { id } => self.lineage.begin_term(*id),
             Op::SetLimits { limits, backed_up } => self.set_limits(now, *limits, *backed_up)?,
@@ -239,12 +249,16 @@ impl Table {
 
     fn pool(&self, name: &str) -> Result<&Pool, ApiError> {
         self.limits()?;
-        self.pools.get(name).ok_or_else(|| unknown_pool(name))
+        self.pools.get(name).map(Arc::as_ref).ok_or_else(|| unknown_pool(name))
     }
 
     fn pool_mut(&mut self, name: &str) -> Result<&mut Pool, ApiError> {
         self.limits()?;
-        self.pools.get_mut(name).ok_or_else(|| unknown_pool(name))
+        self.pools.get_mut(name).map(Arc::make_mut).ok_or_else(|| unknown_pool(name))
+    }
+
+    fn pools_mut(&mut self) -> impl Iterator<Item = &mut Pool> {
+        self.pools.values_mut().map(Arc::make_mut)
     }
 
     /// Deleting a pool closed its leases, and their holders must hear just that, to stop minting.
@@ -312,6 +326,7 @@ impl Table {
         if self.pools.len() >= MAX_POOLS {
             return Err(conflict(format!("a cluster holds at most {MAX_POOLS} pools: delete one")));
         }
+        self.check_room_for_name(name)?;
         if layout.tick_at(now).is_none() {
             return Err(invalid(pool::outside_time_field(&layout, now)));
         }
@@ -341,13 +356,14 @@ impl Table {
             )));
         }
         self.deleted.remove(name);
-        Ok(self.pools.entry(name.to_owned()).or_insert(pool))
+        Ok(Arc::make_mut(self.pools.entry(name.to_owned()).or_insert(Arc::new(pool))))
     }
 
     fn delete_pool(&mut self, name: &str) -> Outcome {
         let pool = self.pool(name)?;
-        let closed = pool.leases.len() as u64;
-        self.deleted.insert(name.to_owned(), Remains::of(pool));
+        let (closed, remains) = (pool.leases.len() as u64, Remains::of(pool));
+        self.check_room_for_remains(pool, &remains)?;
+        self.deleted.insert(name.to_owned(), remains);
         self.note_deletion(name);
         self.pools.remove(name);
         Ok(Reply::Closed(closed))

@@ -1,5 +1,7 @@
 //! Which pools can mint the same ID. IDs are unique only within a pool.
 
+use std::sync::Arc;
+
 use flakelease_common::{Layout, Tick, WallTime};
 
 use super::Table;
@@ -8,7 +10,7 @@ use super::pool::{Pool, State};
 impl Table {
     /// The other pools whose IDs could equal those of `pool`.
     pub(super) fn overlaps(&self, pool: &Pool, now: WallTime) -> Vec<String> {
-        let meets = |other: &&Pool| pool.can_repeat(other, now) || other.can_repeat(pool, now);
+        let meets = |other: &&Arc<Pool>| pool.can_repeat(other, now) || other.can_repeat(pool, now);
         self.pools.values().filter(meets).map(|other| other.name.clone()).collect()
     }
 
@@ -17,12 +19,12 @@ impl Table {
         let leasing = self.pools.values().filter(|pool| !pool.leases.is_empty());
         leasing.flat_map(move |pool| {
             // Two pools that both lease are one pair.
-            let in_use = |other: &&Pool| match other.leases.is_empty() {
+            let in_use = |other: &&Arc<Pool>| match other.leases.is_empty() {
                 true => other.reserved_count() > 0,
                 false => other.name > pool.name,
             };
             let others = self.pools.values().filter(in_use);
-            let meets = move |other: &&Pool| {
+            let meets = move |other: &&Arc<Pool>| {
                 pool.can_repeat(other, now)
                     || (!other.leases.is_empty() && other.can_repeat(pool, now))
             };

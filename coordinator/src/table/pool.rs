@@ -9,7 +9,7 @@ use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::{Epoch, Layout, Tick, WallTime, WorkerId, WorkerSet};
 
 use super::TokenHash;
-use super::history::{History, Owner, PastWindow};
+use super::history::{History, Owner, Past, PastWindow};
 use super::remains::Remains;
 use crate::limits::MAX_WORKERS_IN_POOL;
 use crate::refusal::{conflict, invalid};
@@ -29,6 +29,7 @@ pub(crate) struct Pool {
     pub(crate) independent: bool,
     /// A lost history may have used it until the end of the wait.
     pub(crate) restored: bool,
+    pub(crate) past: Past,
     pub(crate) index: Index,
 }
 
@@ -164,6 +165,7 @@ impl Pool {
             inherited: inherited.cloned(),
             independent: false,
             restored: inherited.is_some_and(|old| old.restored),
+            past: Past::default(),
             index: Index::default(),
         };
         pool.find_workers(reserve)?;
@@ -277,18 +279,18 @@ impl Pool {
         let ceiling = self.layout.round_down(last).next();
         let present = self.layout.round_down(now);
         for id in set.iter() {
+            let worker = &self.workers[&id];
+            let (mut floor, leased_until) = (worker.ceiling, worker.leased_until());
+            if format > Format::V1 {
+                floor = floor.min(present).max(leased_until);
+                self.forget_from(id, floor);
+            }
+            self.remember(id, &Arc::new(PastWindow { owner: Owner::Reservation, floor, ceiling }));
             self.update(id, |worker| {
+                (worker.state, worker.ceiling) = (State::Free, floor.max(ceiling));
                 if format > Format::V1 {
-                    let leased_until = worker.leased_until();
-                    worker.ceiling = worker.ceiling.min(present).max(leased_until);
-                    worker.history.forget_from(worker.ceiling);
-                    worker.floor = worker.ceiling.max(ceiling);
-                    worker.leased_until = Some(leased_until);
+                    (worker.floor, worker.leased_until) = (worker.ceiling, Some(leased_until));
                 }
-                let floor = worker.ceiling;
-                worker.history.push(PastWindow { owner: Owner::Reservation, floor, ceiling });
-                worker.ceiling = floor.max(ceiling);
-                worker.state = State::Free;
             });
         }
         Ok(())

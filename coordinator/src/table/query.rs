@@ -14,9 +14,12 @@ use crate::api::{ClusterLimits, Entitlement, LeasePage, PoolInfo, PoolUse, Whois
 use crate::refusal::invalid;
 
 impl Table {
-    /// Roughly what a snapshot costs, counted in leases. An idle worker is an eighth of one.
+    /// Roughly what a snapshot costs, counted in leases. An idle worker is an eighth of one, and a
+    /// past lease a quarter.
     pub(crate) fn size(&self) -> usize {
-        self.pools.values().map(|pool| pool.workers.len() / 8 + pool.leases.len()).sum()
+        let size =
+            |pool: &Pool| pool.workers.len() / 8 + pool.leases.len() + pool.past.windows.len() / 4;
+        self.pools.values().map(|pool| size(pool)).sum()
     }
 
     pub(crate) fn pool_use(&self, now: WallTime) -> Vec<PoolUse> {

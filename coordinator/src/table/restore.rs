@@ -11,6 +11,7 @@ use flakelease_common::{Epoch, Layout, WallTime, WorkerSet, format_duration};
 use super::backups::Unsaved;
 use super::limits::{FormerLimits, Limits};
 use super::lineage::{Lineage, Stamp};
+use super::staged::{Staged, overtaken};
 use super::{Start, Table, min_ttl};
 use crate::refusal::{conflict, invalid};
 use crate::version::Format;
@@ -37,7 +38,7 @@ impl Table {
     pub(super) fn upgrade(&mut self, now: WallTime, to: Format, cluster: u64, lineage: u64) {
         if self.format == Format::V1 && to > Format::V1 {
             self.lineage = Lineage { id: lineage, cluster, began: now, ..Lineage::default() };
-            self.pools.values_mut().for_each(super::Pool::leave_format_1);
+            self.pools_mut().for_each(super::Pool::leave_format_1);
         }
         self.format = self.format.max(to);
     }
@@ -51,14 +52,17 @@ impl Table {
         force: bool,
     ) -> Result<(), ApiError> {
         if self.limits.is_some() {
-            return Err(conflict("these nodes already form a cluster: see `flakelease status`"));
+            let is_repeat = *start == Start::Staged { id: self.staged.id };
+            return if is_repeat { Ok(()) } else { Err(already_started()) };
         }
         let mut table = match start {
             Start::Backup { table, taken_at } => {
                 self.restored(rules, now, limits, (table, *taken_at), force)?
             }
+            Start::Staged { .. } => return Err(overtaken()),
             Start::FirstBoot | Start::NoBackup => {
-                let mut table = Self { limits: Some(limits), ..self.clone() };
+                let mut table =
+                    Self { limits: Some(limits), staged: Staged::default(), ..self.clone() };
                 let none = WorkerSet::default();
                 table.create_pool(rules, now, DEFAULT_POOL, Layout::default(), None, &none)?;
                 if *start == Start::NoBackup {
@@ -85,7 +89,8 @@ impl Table {
         force: bool,
     ) -> Result<Self, ApiError> {
         let old = backup.limits.unwrap_or(limits);
-        let mut table = Self { limits: Some(limits), ..backup.clone() };
+        let staged = Staged { id: self.staged.id, parts: Vec::new() };
+        let mut table = Self { limits: Some(limits), staged, ..backup.clone() };
         let mut largest = limits.widest(old);
         if self.format > Format::V1 {
             if rules.keeps(Safeguard::WaitLargestLimits) {
@@ -119,7 +124,7 @@ impl Table {
         known_until: WallTime,
     ) {
         if rules.keeps(Safeguard::RestoreClosesLeases) {
-            self.pools.values_mut().for_each(|pool| pool.close_all(Some(known_until)));
+            self.pools_mut().for_each(|pool| pool.close_all(Some(known_until)));
         }
         self.begin_wait(rules, now, limits, known_until);
     }
@@ -133,7 +138,7 @@ impl Table {
         limits: Limits,
     ) {
         let limits = limits.widest(self.limits_of_its_windows(now).unwrap_or(limits));
-        self.pools.values_mut().for_each(|pool| pool.close_all(None));
+        self.pools_mut().for_each(|pool| pool.close_all(None));
         let since =
             if self.lineage.unproven_first_boot { WallTime::default() } else { self.lineage.began };
         self.lineage.unproven_first_boot = false;
@@ -222,7 +227,7 @@ impl Table {
     /// Whatever the table knows of its pools, the lost history may have used them until the end of
     /// the wait. That binds the layout of any later pool of the same name.
     pub(super) fn assume_pools_used(&mut self) {
-        self.pools.values_mut().for_each(|pool| pool.restored = true);
+        self.pools_mut().for_each(|pool| pool.restored = true);
         self.deleted.values_mut().for_each(|remains| remains.restored = true);
     }
 
@@ -273,6 +278,10 @@ impl Table {
         let ttls = self.pools.values().flat_map(|pool| pool.leases.values().map(|grant| grant.ttl));
         Ok(Limits { max_ttl: ttls.fold(limits.max_ttl, Ord::max), ..limits })
     }
+}
+
+pub(crate) fn already_started() -> ApiError {
+    conflict("these nodes already form a cluster: see `flakelease status`")
 }
 
 /// The refusal of a restore on clocks that are behind the backup's own time.

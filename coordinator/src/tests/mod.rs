@@ -5,3 +5,4 @@ mod links;
 mod pace;
 mod replicas;
 pub(crate) mod rig;
+mod size;

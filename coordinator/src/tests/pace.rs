@@ -1,5 +1,6 @@
 //! Slow disks and links, and nodes that are neither working nor dead. All flags are the defaults.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -10,6 +11,8 @@ use tokio::time::{sleep, timeout};
 use super::links::Links;
 use super::rig::{Cluster, Seat, until};
 use crate::api::Status;
+use crate::records::{Entry, LogId, Membership, Payload};
+use crate::storage;
 
 async fn linked(size: usize) -> (Cluster, Arc<Links>) {
     let links = Arc::new(Links::default());
@@ -123,4 +126,46 @@ async fn a_leader_that_hears_no_answers_is_replaced_although_it_has_a_write_pend
     assert_ne!(status.leader, Some(deaf));
     *links.deaf.lock().unwrap() = None;
     cluster.agrees_on(&cluster.seats[leader].acquire(4).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_leader_that_crashed_while_removing_itself_is_elected_to_finish_that() {
+    let mut cluster = Cluster::start(2, |_| {}).await;
+    let (leaver, stayer) = cluster.roles().await;
+    cluster.agrees_on(&cluster.seats[leaver].acquire(1).await).await;
+    let service = &cluster.seats[stayer].node.as_ref().unwrap().service;
+    let (old, id) = (service.membership(), service.report().id);
+    let alone = BTreeSet::from([id]);
+    let joint = Membership { voters: vec![old.voters[0].clone(), alone.clone()], ..old.clone() };
+    let members = old.members.into_iter().filter(|(other, _)| *other == id).collect();
+    let steps = [joint, Membership { voters: vec![alone], members }];
+    cluster.seats.iter_mut().for_each(|seat| seat.node = None);
+
+    // Both have the first step, and only the leaver has the second.
+    for (place, count) in [(leaver, 2), (stayer, 1)] {
+        let dir = &cluster.seats[place].config.data_dir;
+        let store = until("the folder is free", async || storage::tests::open(dir).ok()).await;
+        let last = store.log.reader.last().unwrap();
+        let entries = (last.index + 1..).zip(&steps[..count]).map(|(index, step)| Entry {
+            id: LogId { index, ..last },
+            payload: Payload::Membership(step.clone()),
+        });
+        store.append(entries.collect()).recv().unwrap().unwrap();
+        store.close();
+    }
+    for seat in &mut cluster.seats {
+        seat.start().await;
+    }
+    cluster.seats[stayer].acquire(2).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flood_of_reads_and_probes_on_a_follower_opens_few_connections_to_the_others() {
+    let (cluster, links) = linked(3).await;
+    let service = &cluster.seats[cluster.roles().await.1].node.as_ref().unwrap().service;
+    links.round_trip_ms.store(50, SeqCst);
+    let before = links.opened.load(SeqCst);
+    let flood = (0..300).map(async |_| tokio::join!(service.ready(), service.status()));
+    futures_util::future::join_all(flood).await;
+    assert!(links.opened.load(SeqCst) - before < 100);
 }

@@ -71,7 +71,9 @@ async fn an_impossible_state_stops_the_node_before_it_grants() {
     let cluster = Cluster::start(1, |_| {}).await;
     let seat = &cluster.seats[0];
     *seat.host.tamper.lock().unwrap() = Some(|table| {
-        table.pools.get_mut("default").unwrap().workers.remove(&WorkerId::new(0));
+        std::sync::Arc::make_mut(table.pools.get_mut("default").unwrap())
+            .workers
+            .remove(&WorkerId::new(0));
     });
     assert!(seat.try_acquire(1).await.is_err());
     assert!(matches!(failure(seat).await, NodeError::Stopped(_)));

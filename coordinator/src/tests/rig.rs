@@ -127,6 +127,23 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub(super) async fn start(size: usize, adjust: impl Fn(&mut NodeConfig)) -> Self {
+        let cluster = Self::empty(size, adjust).await;
+        let admin = cluster.admin();
+        // On a busy machine the first election can outlast a request.
+        let init = async || match admin.init(&InitOptions::new(Origin::FirstBoot)).await {
+            Err(AdminError::Refused(error)) if error.code == ErrorCode::Conflict => Some(()),
+            outcome => outcome.ok().map(drop),
+        };
+        until("the cluster is formed", init).await;
+        cluster
+    }
+
+    pub(super) fn admin(&self) -> Admin {
+        Admin::new(self.seats.iter().map(|seat| &seat.config.listen)).unwrap()
+    }
+
+    /// Nodes that belong to no cluster yet.
+    pub(super) async fn empty(size: usize, adjust: impl Fn(&mut NodeConfig)) -> Self {
         let (dir, mut seats) = (tempfile::tempdir().unwrap(), Vec::new());
         // On an address of its own, no other test takes a port while a node is restarting.
         let [a, b]: [u8; 2] = rand::random();
@@ -139,13 +156,6 @@ impl Cluster {
             seats.push(Seat { config, host: Arc::default(), node: None });
             seats[number].start().await;
         }
-        let admin = Admin::new(seats.iter().map(|seat| &seat.config.listen)).unwrap();
-        // On a busy machine the first election can outlast a request.
-        let init = async || match admin.init(&InitOptions::new(Origin::FirstBoot)).await {
-            Err(AdminError::Refused(error)) if error.code == ErrorCode::Conflict => Some(()),
-            outcome => outcome.ok().map(drop),
-        };
-        until("the cluster is formed", init).await;
         Self { seats, dir }
     }
 

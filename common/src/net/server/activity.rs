@@ -49,6 +49,13 @@ impl Activity {
         [Phase::Head, Phase::Body, Phase::Busy, Phase::Idle][self.word.load(Relaxed) as usize & 3]
     }
 
+    /// A connection is not idle while a long answer makes its way over a slow link.
+    fn note_write(&self, written: usize, offered: usize) {
+        if written < offered && self.phase() == Phase::Idle {
+            self.enter(Phase::Idle);
+        }
+    }
+
     pub(super) fn since(&self) -> Instant {
         self.opened + Duration::from_micros(self.word.load(Relaxed) >> 2)
     }
@@ -101,7 +108,9 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Tracked<T> {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, buf)
+        let written = ready!(Pin::new(&mut self.0).poll_write(cx, buf))?;
+        self.1.note_write(written, buf.len());
+        Poll::Ready(Ok(written))
     }
 
     fn poll_write_vectored(
@@ -109,7 +118,9 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Tracked<T> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, bufs)
+        let written = ready!(Pin::new(&mut self.0).poll_write_vectored(cx, bufs))?;
+        self.1.note_write(written, bufs.iter().map(|buf| buf.len()).sum());
+        Poll::Ready(Ok(written))
     }
 
     fn is_write_vectored(&self) -> bool {

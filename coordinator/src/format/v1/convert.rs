@@ -86,9 +86,9 @@ macro_rules! enums {
 }
 
 structs! {
-    Table { limits, epoch, not_before, gaps, pools, deleted; format, lineage, wait, former_limits, findings, backups } checked by Table::checked;
+    Table { limits, epoch, not_before, gaps, pools, deleted; format, lineage, wait, former_limits, findings, backups, staged } checked by Table::checked;
     Limits { max_ttl, max_skew };
-    Pool { name, layout, workers, leases, inherited; independent, restored } derived { index };
+    Pool { name, layout, workers, leases, inherited; independent, restored } derived { past, index };
     Worker { ceiling, state, history; floor, claimed, leased_until };
     History { records, known_from };
     PastWindow { owner, floor, ceiling };
@@ -245,15 +245,21 @@ impl Frozen<Lease> for frozen::Lease {
     }
 }
 
-impl Frozen<Arc<Table>> for frozen::Table {
-    fn freeze(live: &Arc<Table>) -> Option<Self> {
-        Self::freeze(&**live)
-    }
+macro_rules! shared {
+    ($($name:ident),*) => {$(
+        impl Frozen<Arc<$name>> for frozen::$name {
+            fn freeze(live: &Arc<$name>) -> Option<Self> {
+                Self::freeze(&**live)
+            }
 
-    fn thaw(self) -> Result<Arc<Table>, String> {
-        Frozen::<Table>::thaw(self).map(Arc::new)
-    }
+            fn thaw(self) -> Result<Arc<$name>, String> {
+                Frozen::<$name>::thaw(self).map(Arc::new)
+            }
+        }
+    )*};
 }
+
+shared!(Table, Pool, PastWindow);
 
 macro_rules! sequences {
     ($($live:ty),*) => {$(

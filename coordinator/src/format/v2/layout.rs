@@ -15,13 +15,14 @@ use crate::records::{
     Position, Vote,
 };
 use crate::table::parts::{
-    Backups, FormerLimits, Grant, History, Lineage, Owner, PastWindow, Pool, Remains,
-    RetiredTokens, State, Term, Wait, Worker,
+    Backups, FormerLimits, Grant, History, Lineage, Owner, Past, PastWindow, Pool, Remains,
+    RetiredTokens, Staged, State, Term, Wait, Worker,
 };
 use crate::table::{
     Command, Evidence, Finding, FindingKind, Limits, Op, Receipt, Reply, Stamp, Start, Table,
     TokenHash, Unsaved,
 };
+use crate::transfer::{Part, Progress};
 use crate::version::Format;
 
 /// `Name { fields } derived { fields } checked by function`, the last two optional.
@@ -79,11 +80,12 @@ macro_rules! enums {
 
 structs! {
     Table { format, limits, epoch, not_before, gaps, pools, deleted,
-        lineage, wait, former_limits, findings, backups } checked by Table::checked;
+        lineage, wait, former_limits, findings, backups, staged } checked by Table::checked;
     Limits { max_ttl, max_skew };
-    Pool { name, layout, workers, leases, inherited, independent, restored } derived { index };
+    Pool { name, layout, workers, leases, inherited, independent, restored, past } derived { index };
     Worker { ceiling, state, history, floor, claimed, leased_until };
-    History { records, known_from };
+    History { known_from } derived { records };
+    Past { windows } derived { bytes };
     PastWindow { owner, floor, ceiling };
     Grant { token, holder, workers, floor, ceiling, ttl, retired, adopted_from };
     RetiredTokens { first, last };
@@ -94,6 +96,7 @@ structs! {
     FormerLimits { limits, until };
     Finding { kind, at, cluster };
     Backups { furthest, unsaved };
+    Staged { id, parts };
 
     Stamp { cluster, lineage, term, position, at, limits };
     Evidence { stamp, epoch, window };
@@ -117,7 +120,9 @@ structs! {
     Position { last, membership_at, membership };
     PeerAnswer { wall, response };
     Report { id, cluster, member, version, leads, applied, details };
-    Details { highest_format, checkpoints, callers, commit_time, stalled_for, is_deaf };
+    Details { highest_format, checkpoints, callers, commit_time, stalled_for, is_deaf, sending };
+    Progress { done, total };
+    Part { id, total, offset, bytes };
     Callers { leader, agent };
     Checkpoint { index, digest };
 }
@@ -143,8 +148,9 @@ enums! {
         11 => SetLimits { limits, backed_up },
         12 => SetIndependent { pool, independent },
         13 => NoteBackup { receipt },
+        14 => StageBackup { id, number, part },
     }
-    Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at } }
+    Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at }, 3 => Staged { id } }
     Reply { 0 => Lease(lease), 1 => Closed(count) }
     Payload { 0 => Blank, 1 => Commands(commands), 2 => Membership(membership) }
     Request {
@@ -158,6 +164,7 @@ enums! {
         7 => Propose(ops),
         8 => ReadIndex,
         9 => Change(change),
+        10 => SnapshotPart { vote, position, part },
     }
     Change {
         0 => Add { id, member },
@@ -177,6 +184,7 @@ enums! {
         7 => Outcomes { outcomes, stamp },
         8 => ReadIndex { index, now },
         9 => Changed(changed),
+        10 => Received(bytes),
     }
 }
 

@@ -1,4 +1,5 @@
 mod adoption;
+mod bounds;
 mod evidence;
 mod limits;
 mod pools;

@@ -1,0 +1,106 @@
+//! This node's copy of the replicated state, and the slow jobs that read all of it.
+//!
+//! Snapshots, backups and digests work on a clone of the table, which shares its pools with the
+//! live one, so commands go on meanwhile. Each can double the table's memory, so they take turns.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, OwnedMutexGuard, RwLock, watch};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::background;
+use crate::digest::{self, Checkpoints};
+use crate::lock::lock;
+use crate::records::{Applied, NodeId};
+use crate::transfer::Progress;
+use crate::version::Format;
+
+/// Time for a broken transfer to resume, or for its receiver to start on the log.
+const AFTER_SENDING: Duration = Duration::from_secs(3);
+
+/// Only `machine` changes the state.
+#[derive(Debug, Default)]
+pub(crate) struct Replica {
+    pub(crate) applied: Arc<RwLock<Applied>>,
+    /// A copy of the table's format, which can be read while the table is being written.
+    pub(super) format: Mutex<Format>,
+    pub(crate) checkpoints: Mutex<Checkpoints>,
+    /// Notified when it is time for a snapshot.
+    pub(super) snapshot_due: Notify,
+    /// The log index of the last snapshot that was built here.
+    pub(super) snapshot_built: watch::Sender<u64>,
+    /// The snapshots on their way from this node, by their receivers.
+    pub(crate) sending: Mutex<BTreeMap<NodeId, Progress>>,
+    /// When the last of those ended, well or badly.
+    pub(super) last_sent: Mutex<Option<Instant>>,
+    /// A follower that needs an entry below this index gets a snapshot. See `compaction`.
+    pub(super) oldest_served: AtomicU64,
+    turns: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// The right to run one slow job.
+pub(crate) struct Turn(#[expect(dead_code, reason = "held to be dropped")] OwnedMutexGuard<()>);
+
+impl Turn {
+    /// The job runs to its end, whether or not anybody waits for it.
+    pub(crate) fn run<T: Send + 'static>(
+        self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        spawn_blocking(move || (background::run(job), self).0)
+    }
+}
+
+impl Replica {
+    pub(super) fn new(applied: Applied) -> Self {
+        let format = Mutex::new(applied.table.format);
+        Self { format, applied: Arc::new(RwLock::new(applied)), ..Self::default() }
+    }
+
+    /// The cluster's format, as far as this node has applied the log.
+    pub(crate) fn format(&self) -> Format {
+        *lock(&self.format)
+    }
+
+    /// Whether a snapshot is on its way in parts, or has just been.
+    pub(super) fn is_sending(&self) -> bool {
+        !lock(&self.sending).is_empty()
+            || lock(&self.last_sent).is_some_and(|at| at.elapsed() < AFTER_SENDING)
+    }
+
+    pub(crate) async fn turn(&self) -> Turn {
+        Turn(self.turns.clone().lock_owned().await)
+    }
+
+    /// Takes a digest of the table as it is now, unless there is one.
+    pub(crate) async fn take_checkpoint(self: &Arc<Self>) -> io::Result<()> {
+        match self.start_checkpoint(self.turn().await).await {
+            Some(job) => Ok(job.await?),
+            None => Ok(()),
+        }
+    }
+
+    /// The same with no wait, and so not at all if another job has its turn.
+    pub(super) async fn offer_checkpoint(self: &Arc<Self>) {
+        if let Ok(turn) = self.turns.clone().try_lock_owned() {
+            self.start_checkpoint(Turn(turn)).await;
+        }
+    }
+
+    async fn start_checkpoint(self: &Arc<Self>, turn: Turn) -> Option<JoinHandle<()>> {
+        let state = self.applied.read().await;
+        let index = state.last?.index;
+        if lock(&self.checkpoints).has(index) {
+            return None;
+        }
+        let (table, replica) = (state.table.clone(), self.clone());
+        Some(turn.run(move || {
+            let measured = digest::measure(index, &table);
+            lock(&replica.checkpoints).push(measured);
+        }))
+    }
+}
