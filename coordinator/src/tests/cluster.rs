@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use flakelease_common::net::client::CallError;
 use flakelease_common::protocol::ErrorCode;
+use openraft::async_runtime::WatchReceiver;
 
 use super::rig::{Cluster, copy_dir, until};
 use crate::{Node, NodeError};
@@ -11,6 +12,17 @@ const YEAR_MS: i64 = 31_536_000_000;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_crashes_before_its_own_flush_loses_nothing() {
+    for _ in 0..5 {
+        if leader_crashes_before_its_own_flush().await {
+            return;
+        }
+    }
+    panic!("the old leader was never back in time, so nothing was tested");
+}
+
+/// Returns whether the race happened: the old leader came back without an entry that it had
+/// acknowledged, while the others were still in its term.
+async fn leader_crashes_before_its_own_flush() -> bool {
     // Slow elections, so that the old leader is back before anybody has replaced it.
     let mut cluster =
         Cluster::start(3, |config| config.heartbeat = Duration::from_millis(600)).await;
@@ -26,13 +38,25 @@ async fn a_leader_that_crashes_before_its_own_flush_loses_nothing() {
     let acknowledged = seat.acquire(2).await;
     seat.node = None;
     std::mem::take(&mut seat.host).stalled.store(false, SeqCst);
+    let disk = crate::storage::tests::open(&survivor).unwrap();
+    let flushed = disk.log.reader.last().unwrap();
+    disk.close();
     seat.config.data_dir = survivor;
     seat.start().await;
+    let mut others = (1..3).map(|step| cluster.seats[(leader + step) % 3].node.as_ref().unwrap());
+    let mut has_more = false;
+    let in_its_term = others.all(|node| {
+        let metrics = node.service.raft.metrics().borrow_watched().clone();
+        has_more |= metrics.last_log_index > Some(flushed.index);
+        metrics.current_term == flushed.term
+    });
 
+    let seat = &cluster.seats[leader];
     let next = seat.acquire(3).await;
     assert!(next.epoch > acknowledged.epoch);
     assert_eq!(seat.acquire(2).await, acknowledged);
     cluster.agrees_on(&next).await;
+    in_its_term && has_more
 }
 
 #[tokio::test(flavor = "multi_thread")]
