@@ -54,6 +54,7 @@ tests:
       - { series: 'flakelease_warning{instance="n1",kind="tables_differ"}', values: 0x10 1x20 }
       - { series: 'flakelease_warning{instance="n1",kind="pools_overlap"}', values: 0x10 1x20 }
       - { series: 'flakelease_warning{instance="n1",kind="longer_wait"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{instance="n1",kind="disk_stalled"}', values: 0x10 1x20 }
       - { series: 'flakelease_warning{instance="n1",kind="clock_tie"}', values: 0x10 1x20 }
       - { series: 'flakelease_warning{instance="n1",kind="backup_needed"}', values: 0x10 1x20 }
       - { series: 'flakelease_warning{instance="n1",kind="old_cluster_alive"}', values: 0x10 1x20 }
@@ -75,6 +76,7 @@ tests:
           - { labels: '{alertname="FlakeleaseTablesDiffer",severity="critical"}', value: 1 }
           - { labels: '{alertname="FlakeleasePoolsOverlap",severity="critical"}', value: 1 }
           - { labels: '{alertname="FlakeleaseLongerWait",severity="warning"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseDiskStalled",severity="warning"}', value: 1 }
           - { labels: '{alertname="FlakeleaseClockTie",severity="warning"}', value: 1 }
           - { labels: '{alertname="FlakeleaseBackupNeeded",severity="warning"}', value: 1 }
           - { labels: '{alertname="FlakeleaseEmptyMember",severity="warning"}', value: 1 }

@@ -25,6 +25,15 @@ groups:
         annotations:
           summary: "The leader cannot reach {{ $labels.member }}. Run `flakelease status`."
 
+      - alert: FlakeleaseDiskStalled
+        expr: max by (job, instance) (flakelease_warning{kind="disk_stalled"}) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The disk of {{ $labels.instance }} has stopped finishing writes, so that node takes no
+            part. Check the disk, or replace the member.
+
       - alert: FlakeleaseClockOffset
         expr: abs(flakelease_clock_offset_seconds) > ignoring (member) group_left flakelease_max_skew_seconds / 2
         for: 1m
