@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{sleep, timeout};
 
+use crate::conditions::Conditions;
 use crate::etcd::{self, Grpc};
 use crate::flakelease::{self, Http};
 use crate::load::{Client, Timings, closed_loop, connect, holders, leader, renewals};
@@ -84,21 +85,49 @@ impl Figures {
 }
 
 pub async fn alone() -> Result<()> {
-    let figures = load::<Http>(&flakelease::start()?).await?;
+    let cluster = flakelease::start(Conditions::default())?;
+    let figures = load::<Http>(&cluster).await?;
     for (name, value, decimals) in figures.rows() {
         println!("{name}: {value:.decimals$}");
     }
+    println!("renewals/s, as agents send them: {:.0}", as_agents(&cluster).await?.per_second);
     println!("elections: {}", figures.elections);
     Ok(())
 }
 
-pub async fn beside_etcd() -> Result<()> {
+async fn as_agents(cluster: &Processes) -> Result<Timings> {
+    let holders = holders::<Http>(cluster, 256, 256).await?.into_iter();
+    let mut agents: Vec<_> = holders.map(|(client, held)| (client, held, None)).collect();
+    closed_loop(&mut agents, RENEWALS, async |(client, held, evidence), _| {
+        client.renew_as_agent(&mut held[0], evidence).await
+    })
+    .await
+}
+
+pub async fn slow_failovers() -> Result<()> {
+    println!(
+        "| sync, ms | round trip, ms | elections in 20 idle seconds | median of 9, s | longest, s |"
+    );
+    println!("|--:|--:|--:|--:|--:|");
+    for (sync, round_trip) in [(125, 0), (500, 0), (0, 300), (500, 300)] {
+        let mut cluster = flakelease::start(Conditions::new(sync, round_trip))?;
+        let (_, term) = leader::<Http>(&cluster).await?;
+        sleep(Duration::from_secs(20)).await;
+        let elections = leader::<Http>(&cluster).await?.1 - term;
+        let times = failovers::<Http>(&mut cluster).await?;
+        let [median, longest] = [50, 100].map(|percent| times.percentile_ms(percent) / 1000.0);
+        println!("| {sync} | {round_trip} | {elections} | {median:.1} | {longest:.1} |");
+    }
+    Ok(())
+}
+
+pub async fn beside_etcd(conditions: Conditions) -> Result<()> {
     let version = etcd::version()?;
-    let mut cluster = flakelease::start()?;
-    let (ours, our_failovers) =
-        (load::<Http>(&cluster).await?, failovers::<Http>(&mut cluster).await?);
+    let mut cluster = flakelease::start(conditions)?;
+    let (ours, agents) = (load::<Http>(&cluster).await?, as_agents(&cluster).await?);
+    let our_failovers = failovers::<Http>(&mut cluster).await?;
     drop(cluster);
-    let mut cluster = etcd::start()?;
+    let mut cluster = etcd::start(conditions)?;
     let (theirs, keep_alives) = (load::<Grpc>(&cluster).await?, keep_alives(&cluster).await?);
     let their_failovers = failovers::<Grpc>(&mut cluster).await?;
 
@@ -112,6 +141,13 @@ pub async fn beside_etcd() -> Result<()> {
         rows(&ours, our_failovers).zip(rows(&theirs, their_failovers))
     {
         println!("| {name} | {ours:.decimals$} | {theirs:.decimals$} | {:.2} |", ours / theirs);
+    }
+    let usual = [
+        ("renewals/s with evidence and a new token", agents.per_second, theirs.renewals.per_second),
+        ("their p99, ms", agents.percentile_ms(99), theirs.renewals.percentile_ms(99)),
+    ];
+    for (name, ours, theirs) in usual {
+        println!("| {name} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
     }
     println!("| elections under load | {} | {} | |", ours.elections, theirs.elections);
     println!("| etcd's keepalives/s, which commit nothing | | {:.0} | |", keep_alives.per_second);

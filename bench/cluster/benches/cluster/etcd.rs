@@ -13,32 +13,36 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Streaming};
 use tonic_prost::ProstCodec;
 
+use crate::conditions::Conditions;
 use crate::load::Client;
 use crate::processes::{NODES, Processes};
 
 /// Long, so that no expiry adds to etcd's work during the run.
 const TTL_SECONDS: i64 = 600;
 
-fn command() -> Command {
-    Command::new(std::env::var_os("ETCD").unwrap_or_else(|| "etcd".into()))
+fn command(conditions: Conditions) -> Command {
+    conditions.command(std::env::var_os("ETCD").unwrap_or_else(|| "etcd".into()))
 }
 
 pub fn version() -> Result<String> {
-    let output = command().arg("--version").output().context("cannot run etcd: set $ETCD")?;
+    let output = command(Conditions::default())
+        .arg("--version")
+        .output()
+        .context("cannot run etcd: set $ETCD")?;
     let text = String::from_utf8(output.stdout)?;
     Ok(text.split_whitespace().nth(2).context("etcd gave no version")?.to_owned())
 }
 
-pub fn start() -> Result<Processes> {
-    let mut cluster = Processes::new()?;
-    let members: Vec<_> = (0..NODES).map(|n| format!("n{n}=http://{}", cluster.peer[n])).collect();
+pub fn start(conditions: Conditions) -> Result<Processes> {
+    let mut cluster = Processes::new(conditions)?;
+    let members: Vec<_> = (0..NODES).map(|n| format!("n{n}=http://{}", cluster.link[n])).collect();
     for node in 0..NODES {
-        let [client, peer] =
-            [&cluster.client, &cluster.peer].map(|all| format!("http://{}", all[node]));
-        let mut etcd = command();
+        let [client, peer, link] = [&cluster.client, &cluster.peer, &cluster.link]
+            .map(|all| format!("http://{}", all[node]));
+        let mut etcd = command(conditions);
         etcd.args(["--name", &format!("n{node}"), "--initial-cluster", &members.join(",")]);
         etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
-        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &link]);
         etcd.arg("--data-dir").arg(cluster.data_dir(node));
         cluster.spawn(etcd)?;
     }

@@ -6,20 +6,21 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use flakelease_common::evidence::{EVIDENCE_HEADER, Evidence, STAMP_HEADER, Stamp};
 use flakelease_common::protocol::{Acquire, Renew};
-use flakelease_common::{Clock, SystemClock, Token, WallTime};
+use flakelease_common::{Clock, Lease, SystemClock, Token, WallTime};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::{Method, Request};
+use hyper::http::request::Builder;
+use hyper::{HeaderMap, Method, Request};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 
+use crate::conditions::Conditions;
 use crate::load::Client;
 use crate::processes::{NODES, Processes};
-
-const LEASES: &str = "/v1/pools/fleet/leases";
 
 fn binary() -> Result<PathBuf> {
     if let Some(path) = std::env::var_os("FLAKELEASE") {
@@ -35,30 +36,47 @@ fn binary() -> Result<PathBuf> {
     messages.flatten().filter_map(path).last().context("cargo built no binary")
 }
 
-pub fn start() -> Result<Processes> {
-    let (binary, mut cluster) = (binary()?, Processes::new()?);
-    for node in 0..NODES {
-        let mut serve = Command::new(&binary);
-        serve.args(["serve", "--listen", &cluster.client[node].to_string()]);
-        serve.args(["--peer-listen", &cluster.peer[node].to_string()]);
-        serve.arg("--data-dir").arg(cluster.data_dir(node));
-        cluster.spawn(serve)?;
+/// Nodes that belong to no cluster yet.
+pub fn serve(count: usize, conditions: Conditions) -> Result<Processes> {
+    let (binary, mut nodes) = (binary()?, Processes::new(conditions)?);
+    for node in 0..count {
+        let mut serve = conditions.command(&binary);
+        serve.args(["serve", "--listen", &nodes.client[node].to_string()]);
+        serve.args(["--peer-listen", &nodes.peer[node].to_string()]);
+        serve.args(["--peer-advertise", &nodes.link[node].to_string()]);
+        serve.arg("--data-dir").arg(nodes.data_dir(node));
+        nodes.spawn(serve)?;
     }
+    Ok(nodes)
+}
+
+/// A command for the cluster.
+pub fn command(cluster: &Processes, words: &[&str]) -> Result<Command> {
     let endpoints: Vec<_> = cluster.client.iter().map(ToString::to_string).collect();
-    for words in ["cluster init --first-boot", "pool create fleet --layout sonyflake"] {
-        let mut command = Command::new(&binary);
-        let output =
-            command.args(words.split(' ')).args(["--endpoints", &endpoints.join(",")]).output()?;
-        ensure!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
-    }
+    let mut command = Command::new(binary()?);
+    command.args(words).args(["--endpoints", &endpoints.join(",")]);
+    Ok(command)
+}
+
+pub fn run(mut command: Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+pub fn start(conditions: Conditions) -> Result<Processes> {
+    let cluster = serve(NODES, conditions)?;
+    run(command(&cluster, &["cluster", "init", "--first-boot", "--wait", "60s"])?)?;
+    run(command(&cluster, &["pool", "create", "fleet", "--layout", "sonyflake"])?)?;
     Ok(cluster)
 }
 
 pub struct Http(SendRequest<Full<Bytes>>);
 
 pub struct Held {
-    token: Token,
-    renew_path: String,
+    pub token: Token,
+    /// The lease's route.
+    pub path: String,
     pub not_after: WallTime,
 }
 
@@ -69,18 +87,52 @@ struct Granted {
 }
 
 impl Http {
-    async fn call<T: DeserializeOwned>(
+    async fn send(&mut self, request: Builder, body: Vec<u8>) -> Result<(HeaderMap, Bytes)> {
+        self.0.ready().await?;
+        let request = request.header("host", "localhost").body(body.into())?;
+        let (head, body) = self.0.send_request(request).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        ensure!(head.status.is_success(), "{}", String::from_utf8_lossy(&body));
+        Ok((head.headers, body))
+    }
+
+    pub async fn call<T: DeserializeOwned>(
         &mut self,
         method: Method,
         path: &str,
         body: Vec<u8>,
     ) -> Result<T> {
-        let request = Request::builder().method(method).uri(path).header("host", "localhost");
-        self.0.ready().await?;
-        let response = self.0.send_request(request.body(body.into())?).await?;
-        let (status, body) = (response.status(), response.collect().await?.to_bytes());
-        ensure!(status.is_success(), "{}", String::from_utf8_lossy(&body));
+        let (_, body) = self.send(Request::builder().method(method).uri(path), body).await?;
         Ok(serde_json::from_slice(&body)?)
+    }
+
+    pub async fn acquire_in(&mut self, pool: &str, body: &Acquire) -> Result<Held> {
+        let leases = format!("/v1/pools/{pool}/leases");
+        let lease: Granted = self.call(Method::POST, &leases, serde_json::to_vec(body)?).await?;
+        let path = format!("{leases}/{}", lease.epoch);
+        Ok(Held { token: body.token, path, not_after: lease.not_after_ms })
+    }
+
+    /// As the agent library does: with the last answer as evidence, and with a new token.
+    pub async fn renew_as_agent(
+        &mut self,
+        held: &mut Held,
+        last: &mut Option<Evidence>,
+    ) -> Result<()> {
+        let mut request = Request::post(format!("{}/renew", held.path));
+        let mut body = Renew::new(held.token, SystemClock.wall());
+        if let Some(evidence) = last {
+            request = request.header(EVIDENCE_HEADER, evidence.to_header());
+            held.token = Token::from_bits(rand::random());
+            body.next_token = Some(held.token);
+        }
+        let (headers, lease) = self.send(request, serde_json::to_vec(&body)?).await?;
+        let lease: Lease = serde_json::from_slice(&lease)?;
+        if let Some(stamp) = headers.get(STAMP_HEADER) {
+            let (stamp, window) = (Stamp(stamp.to_str()?.into()), Some((&lease).into()));
+            *last = Some(Evidence { stamp, epoch: lease.epoch, window });
+        }
+        Ok(())
     }
 }
 
@@ -96,17 +148,14 @@ impl Client for Http {
     }
 
     async fn acquire(&mut self) -> Result<Held> {
-        let token = Token::from_bits(rand::random());
-        let mut body = Acquire::new(token, SystemClock.wall());
+        let mut body = Acquire::new(Token::from_bits(rand::random()), SystemClock.wall());
         body.holder = Some("orders-7d9f8b6c5d-x2x4q".to_owned());
-        let lease: Granted = self.call(Method::POST, LEASES, serde_json::to_vec(&body)?).await?;
-        let renew_path = format!("{LEASES}/{}/renew", lease.epoch);
-        Ok(Held { token, renew_path, not_after: lease.not_after_ms })
+        self.acquire_in("fleet", &body).await
     }
 
     async fn renew(&mut self, held: &mut Held) -> Result<()> {
         let body = serde_json::to_vec(&Renew::new(held.token, SystemClock.wall()))?;
-        let lease: Granted = self.call(Method::POST, &held.renew_path, body).await?;
+        let lease: Granted = self.call(Method::POST, &format!("{}/renew", held.path), body).await?;
         held.not_after = lease.not_after_ms;
         Ok(())
     }

@@ -8,6 +8,7 @@ use flakelease_common::{Clock, SystemClock};
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::conditions::Conditions;
 use crate::flakelease::{self, Held, Http};
 use crate::load::{Client, Timings, holders, leader, renewals};
 use crate::processes::NODES;
@@ -56,12 +57,12 @@ async fn keep(
 }
 
 pub async fn sixty_thousand() -> Result<()> {
-    let cluster = flakelease::start()?;
+    let cluster = flakelease::start(Conditions::default())?;
     let small =
         renewals(&mut holders::<Http>(&cluster, CLIENTS, 6000).await?, TIMED_RENEWALS).await?;
     drop(cluster);
 
-    let mut cluster = flakelease::start()?;
+    let mut cluster = flakelease::start(Conditions::default())?;
     let mut fleet = holders::<Http>(&cluster, CLIENTS, 60_000).await?;
     let large = renewals(&mut fleet, TIMED_RENEWALS).await?;
     let (nodes, (doomed, term)) = (cluster.client.clone(), leader::<Http>(&cluster).await?);
@@ -94,7 +95,7 @@ pub async fn sixty_thousand() -> Result<()> {
 }
 
 pub async fn million_renewals() -> Result<()> {
-    let cluster = flakelease::start()?;
+    let cluster = flakelease::start(Conditions::default())?;
     let mut fleet = holders::<Http>(&cluster, CLIENTS, 1024).await?;
     println!("| renewals | memory of the largest node, MiB | its disk, MiB |\n|---:|---:|---:|");
     for done in (200_000..=1_000_000).step_by(200_000) {

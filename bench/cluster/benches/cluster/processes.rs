@@ -8,26 +8,31 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::conditions::Conditions;
+
 pub const NODES: usize = 3;
 const MIB: f64 = 1024.0 * 1024.0;
 
 pub struct Processes {
     pub client: Vec<SocketAddr>,
     pub peer: Vec<SocketAddr>,
+    /// Where the other nodes reach each peer port.
+    pub link: Vec<SocketAddr>,
     running: Vec<(Command, Child)>,
     dir: TempDir,
 }
 
 impl Processes {
-    pub fn new() -> Result<Self> {
+    pub fn new(conditions: Conditions) -> Result<Self> {
         let held: Vec<_> =
             (0..2 * NODES).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<_, _>>()?;
         let mut client: Vec<_> =
             held.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
         let peer = client.split_off(NODES);
+        let link = peer.iter().map(|port| conditions.link_to(*port)).collect::<Result<_, _>>()?;
         // Not the system's temporary folder, which may be in memory, where a sync is free.
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        Ok(Self { client, peer, running: Vec::new(), dir })
+        Ok(Self { client, peer, link, running: Vec::new(), dir })
     }
 
     pub fn data_dir(&self, node: usize) -> PathBuf {
@@ -54,9 +59,18 @@ impl Processes {
 
     /// The largest resident size of any node.
     pub fn memory_mib(&self) -> Result<f64> {
+        self.largest("VmRSS:")
+    }
+
+    /// The largest that any node's has been.
+    pub fn peak_memory_mib(&self) -> Result<f64> {
+        self.largest("VmHWM:")
+    }
+
+    fn largest(&self, field: &str) -> Result<f64> {
         self.running.iter().try_fold(0.0, |most: f64, (_, child)| {
             let status = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
-            let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+            let line = status.lines().find_map(|line| line.strip_prefix(field));
             let kib: f64 =
                 line.context("a node has died")?.trim_end_matches("kB").trim().parse()?;
             Ok(most.max(kib / 1024.0))
