@@ -11,7 +11,7 @@ use flakelease_agent::Agent;
 use serde_json::json;
 
 use crate::limits::{stall, with_open_files};
-use crate::support::{Cluster, PATIENCE, Run, free_address, now_ms, wait_for};
+use crate::support::{Cluster, Run, TIME_LIMIT, free_address, now_ms, wait_for};
 
 fn status_of(stream: &mut TcpStream) -> String {
     let mut line = [0; 12];
@@ -86,7 +86,7 @@ fn an_agent_leaves_a_connection_that_a_balancer_gave_to_a_node_that_refuses() {
         }
     });
 
-    let agent = Agent::builder([front.to_string()]).connect_timeout(PATIENCE).connect_blocking();
+    let agent = Agent::builder([front.to_string()]).connect_timeout(TIME_LIMIT).connect_blocking();
     agent.unwrap().next_id().unwrap();
     done.store(true, Relaxed);
     drop(TcpStream::connect(front));

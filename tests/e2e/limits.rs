@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Load, PATIENCE, Run, flakelease, free_address, ids, request, wait_until,
+    Cluster, Load, Run, TIME_LIMIT, flakelease, free_address, ids, request, wait_until,
 };
 
 /// Clients that keep a server waiting: silent, in their headers, and in their body.
@@ -26,7 +26,7 @@ pub(crate) fn with_open_files(limit: u32, command: &Command) -> Command {
 
 pub(crate) fn stall(address: SocketAddr, sent: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIME_LIMIT)).unwrap();
     // The server may have made room already.
     let _ = stream.write_all(sent.as_bytes());
     stream

@@ -10,7 +10,7 @@ use flakelease_common::protocol::ErrorCode;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Answer, Cluster, Load, PATIENCE, Run, flakelease, free_address, http, ids, now_ms, wait_until,
+    Answer, Cluster, Load, Run, TIME_LIMIT, flakelease, free_address, http, ids, now_ms, wait_until,
 };
 
 const ROLES: [&str; 3] = ["agent", "read", "admin"];
@@ -118,7 +118,7 @@ fn ask(who: &Credentials, server: SocketAddr, route: &str, body: &Value) -> Answ
     let (method, path) = route.split_once(' ').unwrap();
     let endpoint = format!("https://{server}").parse().unwrap();
     let method = Method::from_bytes(method.as_bytes()).unwrap();
-    let request = HttpClient::new(who).unwrap().request(method, &endpoint, path, PATIENCE);
+    let request = HttpClient::new(who).unwrap().request(method, &endpoint, path, TIME_LIMIT);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let answer = match if body.is_null() { request } else { request.json(body) }.send().await {

@@ -237,7 +237,7 @@ impl Cluster {
 
     /// The beginnings of an agent of this cluster.
     pub fn agent(&self) -> flakelease_agent::Builder {
-        Agent::builder(self.endpoints()).connect_timeout(super::PATIENCE)
+        Agent::builder(self.endpoints()).connect_timeout(super::TIME_LIMIT)
     }
 
     /// A new lease in the default pool, from whichever node gives one first. Plain HTTP only.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::TIME_LIMIT;
 
 /// A server's answer. A server that cannot be reached gives status 0.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub fn http() -> &'static Client {
         #[allow(deprecated, reason = "ring is the provider that the product is built with")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
-        client.timeout(PATIENCE).build().unwrap()
+        client.timeout(TIME_LIMIT).build().unwrap()
     });
     &CLIENT
 }

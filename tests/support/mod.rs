@@ -28,7 +28,7 @@ pub use mock::Mock;
 pub use process::{Outcome, Process, Run, flakelease, flakelease_at, this_build};
 
 /// How long anything may take. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Asks `probe` until it has an answer.
 #[track_caller]
@@ -38,7 +38,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = probe() {
             return answer;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < TIME_LIMIT, "gave up waiting for {what}");
         std::thread::sleep(
             (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)),
         );

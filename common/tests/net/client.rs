@@ -7,7 +7,7 @@ use axum::routing::get;
 use flakelease_common::net::client::{CallError, Credentials, Endpoint, HttpClient, Method, send};
 use flakelease_common::net::server::Options;
 
-use crate::support::{PATIENCE, client_of, fetch, hello, pki, plain, start, start_tls};
+use crate::support::{TIME_LIMIT, client_of, fetch, hello, pki, plain, start, start_tls};
 
 #[test]
 fn endpoints_are_read_as_people_type_them() {
@@ -30,7 +30,7 @@ fn endpoints_are_read_as_people_type_them() {
 fn debug_output_holds_no_token() {
     let credentials = Credentials { token: Some("hunter2".into()), ..Credentials::default() };
     let client = HttpClient::new(&credentials).unwrap();
-    let request = client.request(Method::GET, &"a:1".parse().unwrap(), "/", PATIENCE);
+    let request = client.request(Method::GET, &"a:1".parse().unwrap(), "/", TIME_LIMIT);
     assert!(!format!("{credentials:?} {client:?} {request:?}").contains("hunter2"));
 }
 
@@ -48,7 +48,7 @@ async fn only_a_failure_to_connect_counts_as_not_sent() {
         .route("/moved", get(|| async { Redirect::temporary("/") }));
     let (_, server) = start(router, Options::default());
     let brief = Duration::from_millis(100);
-    for (path, limit) in [("/hang", brief), ("/gateway", PATIENCE), ("/moved", PATIENCE)] {
+    for (path, limit) in [("/hang", brief), ("/gateway", TIME_LIMIT), ("/moved", TIME_LIMIT)] {
         let outcome = send(plain().request(Method::GET, &server, path, limit)).await;
         assert!(matches!(outcome, Err(CallError::Unknown(_))), "{path}: {outcome:?}");
     }

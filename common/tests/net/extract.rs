@@ -4,7 +4,7 @@ use flakelease_common::net::client::{CallError, Method, call};
 use flakelease_common::net::server::{Json, MAX_BODY_BYTES, Options, Path, Query, with_fallbacks};
 use flakelease_common::protocol::{Acquire, ErrorCode};
 
-use crate::support::{PATIENCE, open, plain, rest, start};
+use crate::support::{TIME_LIMIT, open, plain, rest, start};
 
 const TOKEN: &str = "000102030405060708090a0b0c0d0e0f";
 
@@ -25,7 +25,7 @@ async fn a_bad_request_gets_a_json_error_that_names_the_field_and_no_token() {
     use ErrorCode::{InvalidRequest, MethodNotAllowed, NotFound, TooLarge};
     let (_, server) = start(router(), Options::default());
     let ask = |method, path, body: String| {
-        call::<(u8, u8)>(plain().request(method, &server, path, PATIENCE).body(body))
+        call::<(u8, u8)>(plain().request(method, &server, path, TIME_LIMIT).body(body))
     };
     let with = |more: &str| format!("\u{feff}{{\"token\":\"{TOKEN}\",\"now_ms\":1,{more}}}");
     assert_eq!(ask(Method::POST, "/1?limit=2", with(r#""workers":3"#)).await, Ok((2, 3)));

@@ -12,7 +12,7 @@ use flakelease_common::protocol::ErrorCode;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::support::{PATIENCE, fetch, hello, open, plain, rest, start, until};
+use crate::support::{TIME_LIMIT, fetch, hello, open, plain, rest, start, until};
 
 const WAIT: &str = "GET /wait HTTP/1.1\r\nconnection: close\r\n\r\n";
 /// Clients that keep a server waiting: silent, in their headers, in their body, and between calls.
@@ -37,7 +37,7 @@ fn router() -> (Router, Arc<Semaphore>, Arc<Semaphore>) {
 
 #[tokio::test]
 async fn stalled_clients_cannot_keep_a_newcomer_out() {
-    let never = PATIENCE * 2;
+    let never = TIME_LIMIT * 2;
     let options = Options { max_connections: 4, header_timeout: never, ..Options::default() };
     for stall in STALLS {
         let (address, server) = start(router().0, options.clone());
@@ -94,7 +94,7 @@ async fn shutdown_finishes_requests_but_not_for_ever() {
         let (router, entered, gate) = router();
         let listener = Listener::tcp("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let shutdown_timeout = if finishes { PATIENCE } else { Duration::from_millis(50) };
+        let shutdown_timeout = if finishes { TIME_LIMIT } else { Duration::from_millis(50) };
         let options = Options { shutdown_timeout, ..Options::default() };
         let (stop, stopped) = oneshot::channel::<()>();
         let server = tokio::spawn(serve(listener, router, options, async { _ = stopped.await }));

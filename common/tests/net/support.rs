@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// Serves until the test's runtime ends.
 pub(crate) fn start(router: Router, options: Options) -> (SocketAddr, Endpoint) {
@@ -54,13 +54,13 @@ pub(crate) fn plain() -> HttpClient {
 }
 
 pub(crate) async fn fetch(client: &HttpClient, endpoint: &Endpoint) -> Result<String, CallError> {
-    client::call(client.request(Method::GET, endpoint, "/", PATIENCE)).await
+    client::call(client.request(Method::GET, endpoint, "/", TIME_LIMIT)).await
 }
 
 pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !condition().await {
-        assert!(started.elapsed() < PATIENCE, "the condition never held");
+        assert!(started.elapsed() < TIME_LIMIT, "the condition never held");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -74,6 +74,6 @@ pub(crate) async fn open(address: SocketAddr, sent: &str) -> TcpStream {
 /// All that the server says before it hangs up, which it must.
 pub(crate) async fn rest(mut stream: TcpStream) -> String {
     let mut heard = Vec::new();
-    let _reset = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut heard)).await.unwrap();
+    let _reset = tokio::time::timeout(TIME_LIMIT, stream.read_to_end(&mut heard)).await.unwrap();
     String::from_utf8(heard).unwrap()
 }

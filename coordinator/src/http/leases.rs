@@ -1,6 +1,8 @@
 //! The lease routes.
 
-use axum::http::{HeaderMap, HeaderValue};
+use axum::extract::FromRequestParts;
+use axum::http::HeaderValue;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use flakelease_common::evidence::{self, EVIDENCE_HEADER, STAMP_HEADER};
 use flakelease_common::net::server::{Json, Path, Query};
@@ -50,25 +52,32 @@ pub(super) struct Paging {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
-#[allow(dead_code, reason = "it describes the header that `grant` reads")]
+#[allow(dead_code, reason = "it describes the header that `Brought` reads")]
 struct EvidenceHeader {
     /// The agent's last lease, as JSON: its `Flakelease-Stamp`, epoch and window.
     #[param(rename = "Flakelease-Evidence")]
     evidence: Option<String>,
 }
 
-fn evidence_in(headers: &HeaderMap) -> Result<Option<Evidence>, ApiError> {
-    let parse = |value: &HeaderValue| {
-        let sent = serde_json::from_slice::<evidence::Evidence>(value.as_bytes());
-        sent.map_err(|error| invalid(format!("invalid {EVIDENCE_HEADER} header: {error}")))?
-            .try_into()
-    };
-    headers.get(EVIDENCE_HEADER).map(parse).transpose()
+/// What an agent has brought in that header.
+pub(super) struct Brought(Option<Evidence>);
+
+impl<S: Sync> FromRequestParts<S> for Brought {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let parse = |value: &HeaderValue| {
+            let sent = serde_json::from_slice::<evidence::Evidence>(value.as_bytes());
+            sent.map_err(|error| invalid(format!("invalid {EVIDENCE_HEADER} header: {error}")))?
+                .try_into()
+        };
+        parts.headers.get(EVIDENCE_HEADER).map(parse).transpose().map(Self)
+    }
 }
 
-/// Commits an acquisition or a renewal, with the evidence in the request's headers.
-async fn grant(service: &Service, op: Op, headers: &HeaderMap) -> Result<Response, ApiError> {
-    let op = op.with_evidence(evidence_in(headers)?);
+/// Commits an acquisition or a renewal.
+async fn grant(service: &Service, op: Op, brought: Brought) -> Result<Response, ApiError> {
+    let op = op.with_evidence(brought.0);
     op.check()?;
     if op.evidence().is_some() || matches!(op, Op::Renew { .. }) {
         service.calls.note_agent();
@@ -97,10 +106,10 @@ pub(super) fn closed(reply: Reply) -> Json<Closed> {
 pub(super) async fn acquire(
     service: Applicant,
     Path(path): Path<PoolPath>,
-    headers: HeaderMap,
+    brought: Brought,
     Json(body): Json<Acquire>,
 ) -> Result<Response, ApiError> {
-    grant(&service, Op::acquire(path.pool, body), &headers).await
+    grant(&service, Op::acquire(path.pool, body), brought).await
 }
 
 /// Renew a lease.
@@ -113,10 +122,10 @@ pub(super) async fn acquire(
 pub(super) async fn renew(
     service: Holder,
     Path(path): Path<LeasePath>,
-    headers: HeaderMap,
+    brought: Brought,
     Json(body): Json<Renew>,
 ) -> Result<Response, ApiError> {
-    grant(&service, Op::renew(path.pool, path.epoch, body), &headers).await
+    grant(&service, Op::renew(path.pool, path.epoch, body), brought).await
 }
 
 /// Release a lease.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Raft;
-use super::replica::Replica;
+use super::replica::{LARGE_TABLE, Replica};
 use crate::storage::log::LogReader;
 
 /// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.
@@ -21,7 +21,7 @@ const COMMANDS_BETWEEN: u64 = 10_000;
 const BYTES_BETWEEN: usize = 64 << 20;
 /// All nodes are due at the same entry. So that they are not all slowed at once, each waits for up
 /// to this long for each unit of a large table's size.
-const SPREAD: Duration = Duration::from_micros(10);
+const SPREAD: Duration = Duration::from_micros(20);
 
 /// What has been applied since the last snapshot.
 #[derive(Debug, Default)]
@@ -57,7 +57,7 @@ async fn take_snapshots(raft: &Raft, replica: &Replica) {
     loop {
         replica.snapshot_due.notified().await;
         let size = replica.applied.read().await.table.size();
-        if size as u64 > COMMANDS_BETWEEN {
+        if size > LARGE_TABLE {
             sleep(SPREAD.mul_f64(size as f64 * rand::random::<f64>())).await;
         }
         if raft.trigger().snapshot().await.is_err() {

@@ -12,7 +12,7 @@ use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMe
 use tokio::task::spawn_blocking;
 
 use super::compaction::Backlog;
-use super::replica::Replica;
+use super::replica::{Replica, View};
 use super::{Results, Types};
 use crate::format;
 use crate::lock::lock;
@@ -204,15 +204,14 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let (turn, file) = (self.replica.turn().await, self.file.clone());
-        let state = self.replica.applied.read().await.clone();
-        let build = move || {
-            let (position, encoded) =
-                (Position::from(&state), format::encode(state.table.format, &state));
+        let build = move |state: View| {
+            let position = Position::from(&**state);
+            let encoded = format::encode(state.table.format, &**state);
             drop(state);
             file.save(&position, &encoded)?;
             Ok(current(&file).expect("one has just been saved"))
         };
-        let snapshot: io::Result<Snapshot> = turn.run(build).await?;
+        let snapshot: io::Result<Snapshot> = turn.read(&self.replica, build).await.await?;
         snapshot.inspect(|built| {
             self.replica
                 .snapshot_built

@@ -1,10 +1,11 @@
 //! This node's copy of the replicated state, and the slow jobs that read all of it.
 //!
-//! Snapshots, backups and digests work on a clone of the table, which shares its pools with the
+//! Snapshots, backups and digests of a large table work on a clone, which shares its pools with the
 //! live one, so commands go on meanwhile. Each can double the table's memory, so they take turns.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -21,6 +22,9 @@ use crate::version::Format;
 
 /// Time for a broken transfer to resume, or for its receiver to start on the log.
 const AFTER_SENDING: Duration = Duration::from_secs(3);
+
+/// A table up to this size is read in milliseconds, which is less than a clone would cost.
+pub(super) const LARGE_TABLE: usize = 30_000;
 
 /// Only `machine` changes the state.
 #[derive(Debug, Default)]
@@ -51,9 +55,26 @@ impl Turn {
         self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> JoinHandle<T> {
-        spawn_blocking(move || (background::run(job), self).0)
+        spawn_blocking(move || (job(), self).0)
+    }
+
+    /// The same, for a job that reads the state as it is now. It should drop its view early.
+    pub(crate) async fn read<T: Send + 'static>(
+        self,
+        replica: &Replica,
+        job: impl FnOnce(View) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let state = replica.applied.clone().read_owned().await;
+        if state.table.size() <= LARGE_TABLE {
+            return self.run(move || job(Box::new(state)));
+        }
+        let clone = Box::new(Arc::new(state.clone()));
+        self.run(move || background::run(|| job(clone)))
     }
 }
+
+/// The state at one point of the log: the live one, locked, or a clone.
+pub(crate) type View = Box<dyn Deref<Target = Applied> + Send>;
 
 impl Replica {
     pub(super) fn new(applied: Applied) -> Self {
@@ -92,15 +113,16 @@ impl Replica {
     }
 
     async fn start_checkpoint(self: &Arc<Self>, turn: Turn) -> Option<JoinHandle<()>> {
-        let state = self.applied.read().await;
-        let index = state.last?.index;
+        let index = self.applied.read().await.last?.index;
         if lock(&self.checkpoints).has(index) {
             return None;
         }
-        let (table, replica) = (state.table.clone(), self.clone());
-        Some(turn.run(move || {
-            let measured = digest::measure(index, &table);
+        let replica = self.clone();
+        let measure = move |state: View| {
+            let measured = digest::measure(state.last.map_or(index, |id| id.index), &state.table);
+            drop(state);
             lock(&replica.checkpoints).push(measured);
-        }))
+        };
+        Some(turn.read(self, measure).await)
     }
 }

@@ -9,13 +9,13 @@ use tokio::time::sleep;
 
 use super::leader::random_id;
 use super::{QUORUM_TIMEOUT, Service, stopping};
-use crate::format;
 use crate::lock::lock;
 use crate::records::Backup;
 use crate::storage::contents::Contents;
 use crate::table::{Op, Receipt, Start};
 use crate::transfer::KEPT_FOR;
 use crate::version::Format;
+use crate::{background, format};
 
 const DOWNLOADS_KEPT: usize = 2;
 /// What one log entry carries of a backup.
@@ -52,7 +52,7 @@ impl Service {
             let bytes = format::encode(table.format, &Backup { taken_at, table });
             Contents::spooled(bytes, &folder)
         };
-        let contents = turn.run(encode).await.map_err(stopping)?;
+        let contents = turn.run(|| background::run(encode)).await.map_err(stopping)?;
         let download = Download { tag: format!("\"{:016x}\"", random_id()), receipt, contents };
         let mut kept = lock(&self.downloads);
         kept.insert(0, (download.clone(), Instant::now()));

@@ -17,7 +17,7 @@ pub fn lease(table: &Table, pool: &str, epoch: Epoch) -> Option<Lease> {
     (lease.pool, lease.epoch, lease.layout) = (pool.name.clone(), epoch, pool.layout);
     lease.ttl_ms = table.limits?.max_ttl.as_millis() as u64;
     for (id, worker) in &pool.workers {
-        for past in &worker.history.records {
+        for past in worker.history.records.iter() {
             if matches!(past.owner, Owner::Lease { epoch: its, .. } if its == epoch) {
                 lease.workers.push(*id);
                 lease.not_before = pool.layout.time_of(past.floor);

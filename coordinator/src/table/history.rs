@@ -42,15 +42,15 @@ impl PastWindow {
 /// One worker's past.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct History {
-    /// Its windows in the pool's [`Past`], oldest first.
-    pub(crate) records: Vec<Arc<PastWindow>>,
+    /// Its windows in the pool's [`Past`], oldest first. Clones of the table share the list.
+    pub(crate) records: Arc<[Arc<PastWindow>]>,
     /// Below this tick, records may have been dropped.
     pub(crate) known_from: Tick,
 }
 
 impl History {
     pub(super) fn starting_at(known_from: Tick) -> Self {
-        Self { records: Vec::new(), known_from }
+        Self { records: Arc::default(), known_from }
     }
 
     pub(super) fn covering(&self, tick: Tick) -> Option<&PastWindow> {
@@ -63,9 +63,8 @@ impl History {
 
     fn add(&mut self, window: Arc<PastWindow>) {
         let place = self.records.iter().rposition(|it| *it < window).map_or(0, |last| last + 1);
-        // Most workers of a large pool have one record, and `insert` would make room for four.
-        self.records.reserve_exact(1);
-        self.records.insert(place, window);
+        let (older, newer) = self.records.split_at(place);
+        self.records = older.iter().cloned().chain([window]).chain(newer.iter().cloned()).collect();
     }
 }
 
@@ -120,7 +119,8 @@ impl Pool {
 
     fn forget_oldest_of(&mut self, id: WorkerId) {
         let (history, past) = self.history_of(id);
-        let oldest = history.records.remove(0);
+        let oldest = history.records[0].clone();
+        history.records = history.records[1..].into();
         history.known_from = history.known_from.max(oldest.ceiling);
         past.remove(&oldest, id);
     }
@@ -128,18 +128,17 @@ impl Pool {
     /// Forgets the pool's oldest window, which is also the oldest of each of its workers.
     pub(super) fn forget_oldest(&mut self) {
         let (_, workers) = self.past.windows.first_key_value().expect("the pool has a past");
-        for id in workers.clone().iter() {
-            self.forget_oldest_of(id);
-            self.history_of(id).0.records.shrink_to_fit();
-        }
+        workers.clone().iter().for_each(|id| self.forget_oldest_of(id));
     }
 
     /// Drops what a worker remembers of the ticks from `end` on.
     pub(super) fn forget_from(&mut self, id: WorkerId, end: Tick) {
         let (history, past) = self.history_of(id);
         history.known_from = history.known_from.min(end);
-        let cut =
-            history.records.split_off(history.records.partition_point(|it| it.ceiling <= end));
+        let (kept, cut) =
+            history.records.split_at(history.records.partition_point(|it| it.ceiling <= end));
+        let cut = cut.to_vec();
+        history.records = kept.into();
         cut.iter().for_each(|window| past.remove(window, id));
         for window in cut {
             self.remember(id, &Arc::new(PastWindow { ceiling: end, ..(*window).clone() }));
@@ -150,24 +149,27 @@ impl Pool {
     /// of its workers, and format 2 stores the pool's [`Past`].
     pub(super) fn link_history(&mut self) -> Result<(), &'static str> {
         for (id, worker) in &mut self.workers {
-            for window in std::mem::take(&mut worker.history.records) {
-                self.past.add(&window, *id);
+            for window in std::mem::take(&mut worker.history.records).iter() {
+                self.past.add(window, *id);
             }
         }
         self.past.bytes = 0;
+        let mut lists = BTreeMap::<_, Vec<_>>::new();
         for (window, workers) in &self.past.windows {
             if workers.is_empty() {
                 return Err("remembers a window on no worker");
             }
             for id in workers.iter() {
-                let worker = self.workers.get_mut(&id).ok_or("remembers a worker that it lacks")?;
-                if worker.history.records.len() >= HISTORY_PER_WORKER {
+                self.workers.get(&id).ok_or("remembers a worker that it lacks")?;
+                let list = lists.entry(id).or_default();
+                if list.len() >= HISTORY_PER_WORKER {
                     return Err("remembers too much of one worker");
                 }
-                worker.history.add(window.clone());
+                list.push(window.clone());
             }
             self.past.bytes += window.bytes() + WORKER_BYTES * workers.len() as usize;
         }
+        lists.into_iter().for_each(|(id, list)| self.history_of(id).0.records = list.into());
         Ok(())
     }
 }

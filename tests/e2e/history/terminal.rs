@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{Cluster, PATIENCE, Run};
+use crate::support::{Cluster, Run, TIME_LIMIT};
 
 /// The two ends of a new pseudo-terminal: the user's, and the program's.
 #[allow(unsafe_code)]
@@ -41,7 +41,7 @@ fn typing(keys: &str, mut command: Command) -> (Option<i32>, String) {
         let _ = user.read_to_end(&mut shown);
         sender.send(String::from_utf8(shown).unwrap())
     });
-    let screen = screen.recv_timeout(PATIENCE).inspect_err(|_| child.kill().unwrap());
+    let screen = screen.recv_timeout(TIME_LIMIT).inspect_err(|_| child.kill().unwrap());
     (child.wait().unwrap().code(), screen.expect("the command ends"))
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Release::{New, Old};
 use super::{ask, lead, unformed};
 use crate::failover::wait_for_renewals;
-use crate::support::{Cluster, Node, PATIENCE, Run, http, now_ms, request, wait_for};
+use crate::support::{Cluster, Node, Run, TIME_LIMIT, http, now_ms, request, wait_for};
 
 const OLD: usize = 0;
 const NEW: usize = 1;
@@ -122,7 +122,7 @@ impl Driver<'_> {
     /// A whole lease of each release's agent, with all that it sends beside the request's body.
     fn real_agents(&self) {
         let builder = Agent::builder([self.cluster.nodes[self.through].url()]);
-        let builder = builder.ttl(Duration::from_secs(1)).connect_timeout(PATIENCE);
+        let builder = builder.ttl(Duration::from_secs(1)).connect_timeout(TIME_LIMIT);
         let agent = [builder.connect_blocking().unwrap()];
         wait_for_renewals(&agent);
         wait_for_renewals(&agent);

@@ -9,6 +9,9 @@ use bincode::config::standard;
 use flakelease_common::protocol::ApiError;
 use flakelease_common::{Epoch, Layout, Tick, WallTime, WorkerId, WorkerSet};
 
+/// bincode writes a number below this as that one byte. Most are, so they take a shortcut.
+const FIRST_LONG: u8 = 251;
+
 /// A value in format 2. It takes at least one byte.
 pub(crate) trait Field: Sized {
     fn write(&self, out: &mut Vec<u8>);
@@ -25,11 +28,13 @@ pub(crate) struct FrameWriter<'a> {
 }
 
 impl<'a> FrameWriter<'a> {
+    #[inline]
     pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
         out.push(0);
         Self { start: out.len(), end: out.len(), out }
     }
 
+    #[inline]
     pub(crate) fn field(self, field: &impl Field) -> Self {
         let before = self.out.len();
         field.write(self.out);
@@ -37,11 +42,16 @@ impl<'a> FrameWriter<'a> {
         Self { end, ..self }
     }
 
+    #[inline]
     pub(crate) fn finish(self) {
         let Self { out, start, end } = self;
         out.truncate(end);
-        (end - start).write(out);
         // The length belongs in front, where one byte was kept for it.
+        if let Ok(length @ ..FIRST_LONG) = u8::try_from(end - start) {
+            out[start - 1] = length;
+            return;
+        }
+        (end - start).write(out);
         out[start - 1] = out[end];
         out.remove(end);
         let rest_of_length = out.len() - end;
@@ -79,9 +89,16 @@ fn read_str<'a>(input: &mut &'a [u8]) -> Result<&'a str, String> {
 macro_rules! numbers {
     ($($number:ty),*) => {$(
         impl Field for $number {
+            #[inline]
+            #[allow(clippy::unnecessary_fallible_conversions, reason = "only a bool always fits")]
             fn write(&self, out: &mut Vec<u8>) {
-                bincode::encode_into_std_write(self, out, standard())
-                    .expect("writing to a Vec cannot fail");
+                match u8::try_from(*self) {
+                    Ok(small @ ..FIRST_LONG) => out.push(small),
+                    _ => {
+                        bincode::encode_into_std_write(self, out, standard())
+                            .expect("writing to a Vec cannot fail");
+                    }
+                }
             }
 
             fn read(input: &mut &[u8]) -> Result<Self, String> {
