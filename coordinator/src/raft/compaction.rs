@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use tokio::time::sleep;
 
 use super::Raft;
@@ -19,15 +20,16 @@ const BYTES_KEPT: usize = 16 << 20;
 const COMMANDS_BETWEEN: u64 = 10_000;
 /// The log is in memory, so a snapshot is taken after this much of it, whatever that costs.
 const BYTES_BETWEEN: usize = 64 << 20;
-/// All nodes are due at the same entry. So that they are not all slowed at once, each waits for up
-/// to this long for each unit of a large table's size.
-const SPREAD: Duration = Duration::from_micros(20);
+/// All nodes are due at the same entry. So that they are not all slowed at once, a follower waits
+/// for one to two times this, for each unit of a large table's size.
+const SPREAD: Duration = Duration::from_micros(12);
 
 /// What has been applied since the last snapshot.
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     pub(super) commands: u64,
     pub(super) bytes: usize,
+    awaits_build: bool,
 }
 
 impl Backlog {
@@ -41,6 +43,21 @@ impl Backlog {
     ) -> bool {
         let every = every.unwrap_or(COMMANDS_BETWEEN.max(table_size as u64));
         self.bytes >= BYTES_BETWEEN || (self.commands >= every && !is_sending())
+    }
+
+    /// Each entry calls for a small table's snapshot again, until its build begins. For a large
+    /// table the count restarts at once, which keeps the nodes in step however long each waits.
+    pub(super) fn note_call(&mut self, table_size: usize) {
+        self.awaits_build = true;
+        if table_size > LARGE_TABLE {
+            *self = Self::default();
+        }
+    }
+
+    pub(super) fn note_build(&mut self) {
+        if self.awaits_build {
+            *self = Self::default();
+        }
     }
 }
 
@@ -57,8 +74,9 @@ async fn take_snapshots(raft: &Raft, replica: &Replica) {
     loop {
         replica.snapshot_due.notified().await;
         let size = replica.applied.read().await.table.size();
-        if size > LARGE_TABLE {
-            sleep(SPREAD.mul_f64(size as f64 * rand::random::<f64>())).await;
+        let leads = raft.server_metrics().borrow_watched().state.is_leader();
+        if size > LARGE_TABLE && !leads {
+            sleep(SPREAD.mul_f64(size as f64 * rand::random_range(1.0..2.0))).await;
         }
         if raft.trigger().snapshot().await.is_err() {
             return;
@@ -92,9 +110,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_large_table_calls_for_each_snapshot_once_and_counts_on_while_it_waits() {
+        let (mut backlog, size) = (Backlog { commands: 50_000, ..Backlog::default() }, 50_000);
+        backlog.note_call(size);
+        backlog.commands += 7;
+        assert!(!backlog.needs_snapshot(None, size, || false));
+        backlog.note_build();
+        assert_eq!(backlog.commands, 7);
+    }
+
+    #[test]
     fn a_log_of_heavy_commands_gets_its_snapshot_whatever_else_would_put_it_off() {
         let due = |commands, bytes, is_sending| {
-            Backlog { commands, bytes }.needs_snapshot(None, 50_000, || is_sending)
+            Backlog { commands, bytes, awaits_build: false }
+                .needs_snapshot(None, 50_000, || is_sending)
         };
         assert!(due(50_000, 0, false) && due(1, BYTES_BETWEEN, true));
         assert!(!due(49_999, BYTES_BETWEEN - 1, false) && !due(50_000, 0, true));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flakelease_common::protocol::ApiError;
 use flakelease_common::safeguard::Enforced;
-use futures_util::{FutureExt, Stream, TryStreamExt};
+use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
@@ -73,8 +73,10 @@ impl Machine {
         *lock(&self.replica.format) = state.table.format;
         self.backlog.commands += results.outcomes.len().max(1) as u64;
         let is_sending = || self.replica.is_sending();
-        if self.backlog.needs_snapshot(self.snapshot_every, state.table.size(), is_sending) {
+        let size = state.table.size();
+        if self.backlog.needs_snapshot(self.snapshot_every, size, is_sending) {
             self.replica.snapshot_due.notify_one();
+            self.backlog.note_call(size);
         }
         Ok(results)
     }
@@ -153,9 +155,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        self.backlog = Backlog::default();
-        // Each entry since the first has called for this same snapshot.
-        self.replica.snapshot_due.notified().now_or_never();
+        self.backlog.note_build();
         Builder { replica: self.replica.clone(), file: self.file.clone() }
     }
 
