@@ -4,6 +4,7 @@
 //! committed share one log entry, one round trip and one sync.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::ApiError;
@@ -19,6 +20,9 @@ use crate::version::Format;
 const MAX_BATCH: usize = 1024;
 /// One batch can gather its acknowledgements while the next is being written.
 const BATCHES_IN_FLIGHT: usize = 2;
+/// On a disk whose commits take this long, a wait for a free place would cost a write more than
+/// smaller batches do. So twice as many are in flight.
+const SLOW_COMMIT: Duration = Duration::from_millis(4);
 
 pub(super) struct Write {
     op: Op,
@@ -96,7 +100,8 @@ impl Service {
 pub(super) async fn run(service: Arc<Service>, mut queue: mpsc::UnboundedReceiver<Write>) {
     let mut in_flight = JoinSet::new();
     loop {
-        if in_flight.len() >= BATCHES_IN_FLIGHT {
+        let is_slow = service.folder.activity.commit_time() >= SLOW_COMMIT;
+        while in_flight.len() >= BATCHES_IN_FLIGHT * if is_slow { 2 } else { 1 } {
             in_flight.join_next().await;
         }
         let mut batch = Vec::new();
