@@ -100,6 +100,24 @@ tests:
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: [] }
 
+  - name: each alert on counters is quiet in health, and fires on its fault
+    interval: 1m
+    input_series:
+      - { series: 'flakelease_warning{kind="counter_near_line"}', values: 0x10 1x20 }
+      - { series: 'flakelease_warning{kind="counter_near_max"}', values: 0x10 1x20 }
+      - { series: 'flakelease_refusals_total{code="counter_exhausted"}', values: 0x10 1+1x20 }
+      - { series: 'flakelease_refusals_total{code="unknown_counter"}', values: 0+1x31 }
+      - { series: flakelease_agent_failed_counter_calls_total, values: 0x10 1+1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 10m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="FlakeleaseCounterNearLine"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseCounterNearMax"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseCounterExhausted"}', value: 1 }
+          - { labels: '{alertname="FlakeleaseCounterCallsFailing"}', value: 1 }
+
   - name: blocked workers count as unavailable
     interval: 1m
     input_series:

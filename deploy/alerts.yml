@@ -71,6 +71,30 @@ groups:
         annotations:
           summary: "The time field of pool {{ $labels.pool }} runs out within a year."
 
+      # Long enough for agents to fill their reserves after a restore.
+      - alert: FlakeleaseCounterNearLine
+        expr: max by (job) (flakelease_warning{kind="counter_near_line"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A counter is near its line, at which it gives values no faster than its rate.
+            `flakelease status` names it. Raise the rate with `flakelease counter set`.
+
+      - alert: FlakeleaseCounterNearMax
+        expr: max by (job) (flakelease_warning{kind="counter_near_max"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The line of a counter passes its maximum within a year, and a restore after that
+            exhausts it. `flakelease status` names it. Widen the column, and raise the maximum.
+
+      - alert: FlakeleaseCounterExhausted
+        expr: sum by (job) (rate(flakelease_refusals_total{code="counter_exhausted"}[2m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A counter has passed its maximum, and gives no more values. Run `flakelease status`.
+
       - alert: FlakeleaseSlowDisk
         expr: histogram_quantile(0.99, rate(flakelease_fsync_seconds_bucket[5m])) > 0.25
         for: 5m
@@ -213,6 +237,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has missed a renewal, and will halt without one."
+
+      - alert: FlakeleaseCounterCallsFailing
+        expr: increase(flakelease_agent_failed_counter_calls_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has lately failed to give values of a counter."
 
       - alert: FlakeleaseSidecarRefusing
         expr: rate(flakelease_sidecar_requests_total{outcome=~"halted|overloaded"}[2m]) > 0

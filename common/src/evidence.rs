@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, Layout, Lease, WallTime, WorkerSet};
 
-/// The answer to a grant or a renewal carries a [`Stamp`] in this header.
+/// The answer to a grant, a renewal or a request for a segment carries a [`Stamp`] in this header.
 pub const STAMP_HEADER: &str = "flakelease-stamp";
-/// An acquisition or a renewal carries [`Evidence`] in this header.
+/// An acquisition, a renewal or a request for a segment carries [`Evidence`] in this header.
 pub const EVIDENCE_HEADER: &str = "flakelease-evidence";
 
 /// Proxies commonly refuse a header line of more than 8 KiB.
@@ -28,7 +28,8 @@ pub struct Stamp(pub Arc<str>);
 pub struct Evidence {
     /// The stamp of that acknowledgement.
     pub stamp: Stamp,
-    /// The lease's epoch.
+    /// The lease's epoch; 0 if the stamp came with a counter's segment.
+    #[serde(default)]
     pub epoch: Epoch,
     /// The lease's window, unless the agent has released it or lost it to a clone.
     #[serde(default, skip_serializing_if = "Option::is_none")]

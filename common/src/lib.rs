@@ -7,6 +7,8 @@ pub mod audit;
 mod bounds;
 mod clock;
 #[doc(hidden)]
+pub mod decimal;
+#[doc(hidden)]
 pub mod evidence;
 mod id;
 mod inspect;
@@ -18,6 +20,7 @@ mod lease;
 pub mod net;
 mod notation;
 pub mod protocol;
+mod rate;
 #[doc(hidden)]
 pub mod safeguard;
 mod sql;
@@ -31,6 +34,7 @@ pub use inspect::{InspectError, Inspection, inspect};
 pub use kind::{IdKind, IdKindError};
 pub use layout::{Layout, LayoutError, Parts};
 pub use lease::{Epoch, Lease, Token, TokenError};
+pub use rate::{Rate, RateError};
 pub use sql::postgres_functions;
 pub use time::{MonoTime, Tick, TimeError, WallTime, format_duration, parse_duration};
 pub use workers::{WorkerId, WorkerSet, WorkerSetError};

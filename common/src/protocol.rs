@@ -1,4 +1,4 @@
-//! The JSON bodies of the lease routes, and the error body of every route.
+//! The JSON bodies of the routes that agents call, and the error body of every route.
 //!
 //! Answers may gain fields and error codes, so their readers ignore what they do not know.
 //! Requests refuse unknown fields: a misspelt `ttl_ms` must not pass for a default.
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, Token, WallTime};
+use crate::{Epoch, Token, WallTime, decimal};
 
 /// The body of `POST /v1/pools/{pool}/leases`. The answer is a [`Lease`](crate::Lease).
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -107,6 +107,50 @@ impl Validity {
     }
 }
 
+/// The body of `POST /v1/counters/{name}/segments`. The answer is a [`Segment`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TakeSegment {
+    /// How many values to take, from 1 to 1,000,000,000.
+    pub count: u64,
+    /// The highest value of this counter that the caller has been given. The segment is above it.
+    #[serde(default, with = "decimal::optional", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub after: Option<u64>,
+}
+
+impl TakeSegment {
+    /// The most values that one segment holds.
+    pub const MAX_COUNT: u64 = 1_000_000_000;
+
+    /// A request for `count` values.
+    pub const fn new(count: u64) -> Self {
+        Self { count, after: None }
+    }
+}
+
+/// Consecutive values of a counter, which nobody else is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Segment {
+    /// The lowest value. It is a string in JSON.
+    #[serde(with = "decimal")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String, example = "1000"))]
+    pub first: u64,
+    /// How many there are: at least one, and perhaps fewer than were asked for.
+    pub count: u64,
+}
+
+impl Segment {
+    /// The `count` values from `first` on.
+    pub const fn new(first: u64, count: u64) -> Self {
+        Self { first, count }
+    }
+}
+
 /// The body of every answer that is not a success.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -193,9 +237,16 @@ pub enum ErrorCode {
     LeaseLost,
     /// The sidecar's clock is behind the last ID that it minted.
     ClockBehind,
+    /// No such counter.
+    UnknownCounter = 19,
+    /// The counter has passed its maximum.
+    CounterExhausted,
+    /// The counter has reached its line, and has no more values until time has passed.
+    RateExceeded,
     /// A code from a later release.
+    // serde needs it last, and it keeps the number that it was released with.
     #[serde(other)]
-    Unknown,
+    Unknown = 18,
 }
 
 impl ErrorCode {
@@ -205,12 +256,16 @@ impl ErrorCode {
             Self::InvalidRequest => 400,
             Self::Unauthorized => 401,
             Self::Forbidden | Self::WrongToken => 403,
-            Self::NotFound | Self::UnknownPool => 404,
+            Self::NotFound | Self::UnknownPool | Self::UnknownCounter => 404,
             Self::MethodNotAllowed => 405,
-            Self::Conflict | Self::ClockSkew | Self::PoolExhausted | Self::LayoutExhausted => 409,
+            Self::Conflict
+            | Self::ClockSkew
+            | Self::PoolExhausted
+            | Self::LayoutExhausted
+            | Self::CounterExhausted => 409,
             Self::LeaseClosed => 410,
             Self::TooLarge => 413,
-            Self::Overloaded => 429,
+            Self::Overloaded | Self::RateExceeded => 429,
             Self::Unknown => 500,
             Self::NotYet | Self::Unavailable | Self::LeaseLost | Self::ClockBehind => 503,
         }

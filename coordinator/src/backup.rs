@@ -87,5 +87,6 @@ pub(crate) fn describe(bytes: &[u8]) -> io::Result<BackupInfo> {
         max_ttl_ms: limits.max_ttl.as_millis() as u64,
         max_skew_ms: limits.max_skew.as_millis() as u64,
         pools: table.pool_use(taken_at),
+        counter_count: table.counter_count(),
     })
 }

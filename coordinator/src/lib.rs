@@ -40,7 +40,7 @@ mod tests;
 mod transfer;
 mod version;
 
-pub use admin::{Admin, AdminConfig, AdminError, InitOptions, LimitsChange, Origin};
+pub use admin::{Admin, AdminConfig, AdminError, CounterChange, InitOptions, LimitsChange, Origin};
 pub use backup::{copy_backup_with_limits, verify_backup};
 pub use config::NodeConfig;
 pub use error::NodeError;

@@ -20,6 +20,10 @@ pub(crate) const MAX_HISTORY_BYTES: usize = 64 << 20;
 pub(crate) const MAX_OPEN_LEASES: usize = 1 << 17;
 /// From format 2 on: names of pools, deleted ones included.
 pub(crate) const MAX_POOL_NAMES: usize = 1 << 14;
+/// Counters, deleted ones included.
+pub(crate) const MAX_COUNTERS: usize = 1 << 18;
+/// How long the line of a counter with a maximum should take to pass it: 20 years.
+pub(crate) const COUNTER_LIFE_DAYS: u64 = 7305;
 /// How many of its leaders' terms a table remembers, to judge stamps by.
 pub(crate) const TERMS_KEPT: usize = 256;
 
@@ -37,5 +41,7 @@ pub(crate) const MAX_IN_FLIGHT: usize = 4096;
 /// Requests for the status and the metrics, which are counted apart.
 pub(crate) const MAX_MONITORS_IN_FLIGHT: usize = 256;
 pub(crate) const MAX_PAGE: usize = 1000;
+/// How many counters the status and the metrics give one by one.
+pub(crate) const COUNTERS_SHOWN: usize = 50;
 /// The largest backup or snapshot that a node takes. Only format 1 can reach it.
 pub(crate) const MAX_BULK_BYTES: usize = i32::MAX as usize;

@@ -11,7 +11,7 @@ pub(crate) use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::histogram::exponential_buckets;
 use prometheus_client::registry::Registry;
 
-use crate::api::PoolUse;
+use crate::api::{CounterInfo, PoolUse};
 
 const PREFIX: &str = "flakelease";
 
@@ -42,6 +42,9 @@ pub(crate) struct Gauges {
     pub(crate) max_skew: Option<Duration>,
     pub(crate) wait: Duration,
     pub(crate) pools: Vec<PoolUse>,
+    pub(crate) counter_count: u64,
+    /// Only a few, so that a scrape stays small.
+    pub(crate) counters: Vec<CounterInfo>,
 }
 
 /// From 0.1 ms to 6.5 s.
@@ -103,6 +106,7 @@ impl Gauges {
         single("voters", "Voters in the cluster; 0 on a node that has none", self.voters as f64);
         single("format", "The cluster's format", self.format.into());
         single("restore_wait_seconds", "What is left of the wait", self.wait.as_secs_f64());
+        single("counters", "Counters in the cluster", self.counter_count as f64);
         if let Some(max_skew) = self.max_skew {
             single("max_skew_seconds", "The cluster's bound on clock skew", max_skew.as_secs_f64());
         }
@@ -143,6 +147,15 @@ impl Gauges {
             }
             leases(vec![name()], pool.leases.into());
             end(vec![name()], (pool.ends_at.unix_ms() / 1000) as f64);
+        }
+        let next = family("counter_next", "The first value of a counter's next segment");
+        let to_line = family("counter_values_to_line", "Values that a counter can give at once");
+        let to_max = family("counter_values_to_max", "Values that a counter has left");
+        for counter in &self.counters {
+            let name = || vec![("counter", counter.name.clone())];
+            next(name(), counter.next as f64);
+            to_line(name(), counter.values_to_line() as f64);
+            to_max(name(), counter.values_to_max() as f64);
         }
         registry
     }

@@ -32,7 +32,9 @@ pub(super) fn op_of(call: &AgentCall) -> Op {
 pub(super) fn answer_of(outcome: Outcome, stamp: Option<Stamp>) -> (CallResult, Reply) {
     match outcome {
         Ok(table::Reply::Lease(lease)) => ((&lease).into(), Reply::Lease(lease, stamp)),
-        Ok(table::Reply::Closed(_)) => (CallResult::Closed, Reply::Released),
+        Ok(table::Reply::Closed(_) | table::Reply::Segment(_)) => {
+            (CallResult::Closed, Reply::Released)
+        }
         Err(error) => (error.code.into(), Reply::Failed(Failure::Refused(error))),
     }
 }

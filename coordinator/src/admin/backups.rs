@@ -33,7 +33,7 @@ impl Admin {
         self.save(path.as_ref(), "").await
     }
 
-    async fn save(&self, path: &Path, query: &str) -> Result<BackupInfo, AdminError> {
+    pub(super) async fn save(&self, path: &Path, query: &str) -> Result<BackupInfo, AdminError> {
         let Download { bytes, receipt, .. } = self.download(&format!("/v1/backup?{query}")).await?;
         let info = backup::write(path, &bytes)?;
         if let Some(saved) = receipt.map(|receipt| BackupSaved { receipt }) {

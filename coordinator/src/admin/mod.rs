@@ -2,6 +2,7 @@
 
 mod backups;
 mod cluster;
+mod counters;
 mod founding;
 mod pools;
 mod transfers;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 pub use self::backups::LimitsChange;
+pub use self::counters::CounterChange;
 pub use self::founding::{InitOptions, Origin};
 use crate::service::QUORUM_TIMEOUT;
 

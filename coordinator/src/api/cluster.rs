@@ -4,7 +4,7 @@ use flakelease_common::{Epoch, WallTime};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::PoolUse;
+use super::{CounterInfo, PoolUse};
 
 /// The cluster as one node sees it. A node answers even with no quorum.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +39,12 @@ pub struct Status {
     pub epoch: Epoch,
     /// The pools. With no leader, the counts may be out of date.
     pub pools: Vec<PoolUse>,
+    /// How many counters there are.
+    #[serde(default)]
+    pub counter_count: u64,
+    /// Up to 50 of them, by name. Those near their line or their maximum are chosen first.
+    #[serde(default)]
+    pub counters: Vec<CounterInfo>,
     /// What an operator should do, a sentence each; empty when all is well.
     pub advice: Vec<String>,
     /// Endpoints that belong to another cluster than this one. Only [`Admin::status`] fills it,
@@ -305,4 +311,6 @@ pub struct BackupInfo {
     pub max_skew_ms: u64,
     /// Its pools.
     pub pools: Vec<PoolUse>,
+    /// How many counters it has, without the deleted ones.
+    pub counter_count: u64,
 }

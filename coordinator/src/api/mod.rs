@@ -2,7 +2,9 @@
 //! [`flakelease_common::protocol`].
 
 mod cluster;
+mod counters;
 mod pools;
 
 pub use cluster::*;
+pub use counters::*;
 pub use pools::*;

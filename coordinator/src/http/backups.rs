@@ -9,9 +9,9 @@ use axum::http::header::{
 };
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use flakelease_common::WallTime;
 use flakelease_common::net::server::{Json, Query};
 use flakelease_common::protocol::ApiError;
+use flakelease_common::{Rate, WallTime};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
@@ -27,7 +27,7 @@ use crate::lock::lock;
 use crate::records::Backup;
 use crate::refusal::invalid;
 use crate::service::stopping;
-use crate::table::{Op, Receipt, Start};
+use crate::table::{CounterSettings, Op, Receipt, Start, Table};
 use crate::transfer::Part;
 
 /// How much of a backup is read from the disk at a time.
@@ -40,6 +40,30 @@ pub(super) struct Download {
     max_ttl_ms: Option<u64>,
     /// Raises the backup's bound on clock skew to this, likewise.
     max_skew_ms: Option<u64>,
+    /// A counter that is about to be changed. The backup has the change.
+    counter: Option<String>,
+    /// That change's `start`.
+    start: Option<u64>,
+    /// Its `max_rate`.
+    max_rate: Option<Rate>,
+    /// Its `max`.
+    max: Option<u64>,
+    /// Its `backed_up_at_ms`: the `now_ms` of the counter, as it was just shown.
+    #[param(value_type = Option<u64>)]
+    backed_up_at_ms: Option<WallTime>,
+}
+
+impl Download {
+    /// Makes the change of a counter, if one is named, in the copy that is to be the backup.
+    fn preview(&self, table: &mut Table, now: WallTime) -> Result<(), ApiError> {
+        let Self { start, max_rate, max, .. } = *self;
+        let settings = CounterSettings { start, max_rate, max };
+        match (&self.counter, self.backed_up_at_ms) {
+            (Some(name), Some(at)) => table.preview_counter(now, name, settings, at),
+            (None, None) if settings == CounterSettings::default() => Ok(()),
+            _ => Err(invalid("a change of a counter needs `counter` and `backed_up_at_ms`")),
+        }
+    }
 }
 
 /// Download a backup.
@@ -63,7 +87,10 @@ pub(super) async fn download(
     };
     let (backup, from) = match resume() {
         Some(rest) => rest,
-        None => (service.back_up(asked.max_ttl_ms, asked.max_skew_ms).await?, 0),
+        None => {
+            let preview = |table: &mut Table, now| asked.preview(table, now);
+            (service.back_up(asked.max_ttl_ms, asked.max_skew_ms, preview).await?, 0)
+        }
     };
     let (len, contents) = (backup.contents.len(), backup.contents);
     let pieces = stream::iter((from..len).step_by(PIECE as usize)).then(move |start| {

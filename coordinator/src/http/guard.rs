@@ -77,7 +77,7 @@ macro_rules! callers {
 callers! {
     /// A probe, or a peer, whose certificate TLS has checked.
     Anyone: None, Free;
-    /// An agent that wants a lease.
+    /// An agent that wants a lease or a segment.
     Applicant: Some(&[Role::Agent]), Common;
     /// An agent that has one. It is never turned away for load.
     Holder: Some(&[Role::Agent]), Free;

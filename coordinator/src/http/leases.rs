@@ -1,8 +1,8 @@
 //! The lease routes.
 
 use axum::extract::FromRequestParts;
-use axum::http::HeaderValue;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use flakelease_common::evidence::{self, EVIDENCE_HEADER, STAMP_HEADER};
 use flakelease_common::net::server::{Json, Path, Query};
@@ -53,7 +53,7 @@ pub(super) struct Paging {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 #[allow(dead_code, reason = "it describes the header that `Brought` reads")]
-struct EvidenceHeader {
+pub(super) struct EvidenceHeader {
     /// The agent's last lease, as JSON: its `Flakelease-Stamp`, epoch and window.
     #[param(rename = "Flakelease-Evidence")]
     evidence: Option<String>,
@@ -75,21 +75,30 @@ impl<S: Sync> FromRequestParts<S> for Brought {
     }
 }
 
-/// Commits an acquisition or a renewal.
-async fn grant(service: &Service, op: Op, brought: Brought) -> Result<Response, ApiError> {
+/// Commits an agent's request with its evidence. Gives the reply, and the header with its stamp.
+pub(super) async fn commit_for_agent(
+    service: &Service,
+    op: Op,
+    brought: Brought,
+) -> Result<(Reply, HeaderMap), ApiError> {
     let op = op.with_evidence(brought.0);
     op.check()?;
     if op.evidence().is_some() || matches!(op, Op::Renew { .. }) {
         service.calls.note_agent();
     }
-    match service.write_stamped(op).await? {
-        (Reply::Lease(lease), stamp) => {
-            let stamp = stamp.as_ref().map(|stamp| [(STAMP_HEADER, &*stamp.0)]);
-            Ok((stamp, Json(lease)).into_response())
-        }
-        (Reply::Closed(_), _) => {
-            Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease"))
-        }
+    let (reply, stamp) = service.write_stamped(op).await?;
+    let mut headers = HeaderMap::new();
+    if let Some(stamp) = stamp.and_then(|stamp| HeaderValue::from_str(&stamp.0).ok()) {
+        headers.insert(STAMP_HEADER, stamp);
+    }
+    Ok((reply, headers))
+}
+
+/// Commits an acquisition or a renewal.
+async fn grant(service: &Service, op: Op, brought: Brought) -> Result<Response, ApiError> {
+    match commit_for_agent(service, op, brought).await? {
+        (Reply::Lease(lease), stamp) => Ok((stamp, Json(lease)).into_response()),
+        _ => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no lease")),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod backups;
 mod cluster;
+mod counters;
 mod guard;
 mod health;
 mod leases;
@@ -53,6 +54,11 @@ fn client_routes() -> OpenApiRouter<Shared> {
         .routes(routes!(pools::reserve))
         .routes(routes!(pools::unreserve))
         .routes(routes!(pools::whois))
+        .routes(routes!(counters::list, counters::create))
+        .routes(routes!(counters::show, counters::delete))
+        .routes(routes!(counters::set))
+        .routes(routes!(counters::take))
+        .routes(routes!(counters::contact))
         .routes(routes!(cluster::node))
         .routes(routes!(cluster::found))
         .routes(routes!(cluster::init))

@@ -15,8 +15,9 @@ use super::guard::Anyone;
 #[openapi(
     info(
         title = "flakelease coordinator",
-        description = "Leases of Snowflake worker IDs. Any node takes any request. Times are Unix \
-                       milliseconds, and IDs are strings. The admin role may do everything."
+        description = "Leases of Snowflake worker IDs, and counters. Any node takes any request. \
+                       Times are Unix milliseconds. IDs and counters' values are strings. The \
+                       admin role may do everything."
     ),
     components(schemas(ErrorBody)),
     security(("token" = []))

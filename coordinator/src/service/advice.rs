@@ -148,4 +148,5 @@ fn upgrade_advice(status: &Status) -> Option<String> {
 }
 
 const FORMAT_2_BRINGS: &str = "Until then it cannot change its limits, keep agents minting through \
-                               a restore, notice a second or a lost history, or part clones.";
+                               a restore, notice a second or a lost history, part clones, or \
+                               have counters.";

@@ -38,6 +38,7 @@ impl Service {
         &self,
         max_ttl_ms: Option<u64>,
         max_skew_ms: Option<u64>,
+        edit: impl FnOnce(&mut crate::table::Table, flakelease_common::WallTime) -> Result<(), ApiError>,
     ) -> Result<Download, ApiError> {
         // Catching up may take a snapshot's turn, so it comes first.
         let taken_at = self.catch_up(QUORUM_TIMEOUT).await?;
@@ -47,6 +48,7 @@ impl Service {
         limits.check()?;
         let receipt = (table.format > Format::V1).then(|| table.receipt());
         table.widen_limits(limits);
+        edit(&mut table, taken_at)?;
         let folder = self.folder.clone();
         let encode = move || {
             let bytes = format::encode(table.format, &Backup { taken_at, table });

@@ -55,8 +55,8 @@ pub(super) fn old_cluster_is_alive(node: &str) -> String {
 
 pub(crate) fn no_first_boot(node: &str, ago: Duration) -> String {
     format!(
-        "{node} was called {} ago by an agent that has held a lease, so this is no first boot, \
-         and that agent may still be minting. If its cluster is alive, join that with \
+        "{node} was called {} ago by an agent that has held a lease or used a counter, so this is \
+         no first boot, and that agent may still be minting. If its cluster is alive, join that with \
          `flakelease member add` or `member replace`. Only if it is lost, run `flakelease cluster \
          init` with --restore FILE, or with neither that nor --first-boot",
         format_duration(ago)

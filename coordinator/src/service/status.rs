@@ -144,6 +144,8 @@ impl Service {
             not_before: Some(table.not_before()).filter(|end| *end > now),
             epoch: table.epoch(),
             pools: table.pool_use(now),
+            counter_count: table.counter_count(),
+            counters: table.counters_shown(now),
             advice: Vec::new(),
             other_clusters: Vec::new(),
         };
@@ -186,6 +188,8 @@ impl Service {
             max_skew: table.limits().ok().map(|limits| limits.max_skew),
             wait: table.not_before().since(now),
             pools: table.pool_use(now),
+            counter_count: table.counter_count(),
+            counters: table.counters_shown(now),
         }
     }
 }

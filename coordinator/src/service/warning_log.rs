@@ -21,8 +21,11 @@ impl Standing {
     fn news(&mut self, mut warnings: Vec<Warning>) -> Vec<Warning> {
         let before = std::mem::take(&mut self.0);
         warnings.retain(|(kind, text)| {
-            // These name the latest call or reading, so another text is not another event.
-            let varies = matches!(kind, Kind::EarlierAgents | Kind::SecondCluster | Kind::ClockTie);
+            // These name the latest call, reading or segment, so another text is not another event.
+            let varies = matches!(
+                kind,
+                Kind::EarlierAgents | Kind::SecondCluster | Kind::ClockTie | Kind::CounterNearLine
+            );
             let key = (*kind, (!varies).then(|| text.clone()));
             let rounds = before.get(&key).map_or(1, |rounds| rounds.saturating_add(1));
             self.0.insert(key, rounds);

@@ -1,4 +1,4 @@
-//! Dangers to uniqueness that an operator must hear of. One list gives the advice in `status`, the
+//! Dangers that an operator must hear of. One list gives the advice in `status`, the
 //! metric that alerts fire on, and the log.
 
 use std::time::Duration;
@@ -33,10 +33,12 @@ pub(super) enum Kind {
     BackupNeeded,
     PoolsOverlap,
     DiskStalled,
+    CounterNearLine,
+    CounterNearMax,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 11] = [
+    pub(super) const ALL: [Self; 13] = [
         Self::OldClusterAlive,
         Self::EarlierAgents,
         Self::RolledBack,
@@ -48,6 +50,8 @@ impl Kind {
         Self::BackupNeeded,
         Self::PoolsOverlap,
         Self::DiskStalled,
+        Self::CounterNearLine,
+        Self::CounterNearMax,
     ];
 }
 
@@ -73,6 +77,7 @@ impl Service {
         warnings.extend(self.clock_tie(limits.max_skew));
         warnings.extend(unsaved_changes(table).into_iter().chain(far_window(table, now)));
         warnings.extend(overlaps(table, now));
+        warnings.extend(near_line(table, now).into_iter().chain(near_max(table, now)));
         let stalled = self.require_working_disk().err();
         warnings.extend(stalled.map(|refusal| (Kind::DiskStalled, refusal.message)));
         warnings
@@ -114,7 +119,7 @@ fn of_finding(Finding { kind, at, cluster }: &Finding, table: &Table) -> Warning
             format!(
                 "The cluster was rolled back, as by volume snapshots: at {at} an agent showed a grant \
              that the data folders lack. Every lease was closed, and new ones wait until {end}. \
-             {AUDIT} Make again any pool or reservation that is missing."
+             {AUDIT} Make again any pool, reservation or counter that is missing."
             ),
         ),
         FindingKind::FalseFirstBoot => (
@@ -122,7 +127,8 @@ fn of_finding(Finding { kind, at, cluster }: &Finding, table: &Table) -> Warning
             format!(
                 "This was no first boot: at {at} an agent showed a lease of the earlier cluster \
              {cluster}. Every lease was closed, and new ones wait until {end}. {AUDIT} Make again \
-             that cluster's pools and reservations, and take --first-boot out of any script."
+             that cluster's pools and reservations, and take --first-boot out of any script. Move \
+             each counter that it had above the values in use, with `flakelease counter set --start`."
             ),
         ),
         FindingKind::LongerWait => {
@@ -174,6 +180,7 @@ fn unsaved_changes(table: &Table) -> Option<Warning> {
         }
         Unsaved::Pool(name) => format!("the pool {name}"),
         Unsaved::Reservations(name) => format!("the reservations of pool {name}"),
+        Unsaved::Counters => "new or changed counters".to_owned(),
     }))?;
     let text = format!(
         "A restore would forget what no backup has yet: {changes}. Run `flakelease backup save`, \
@@ -184,7 +191,7 @@ fn unsaved_changes(table: &Table) -> Option<Warning> {
 
 fn far_window(table: &Table, now: WallTime) -> Option<Warning> {
     let text = format!(
-        "A worker's IDs may reach to {}, further ahead than a restore waits, as after a clock \
+        "IDs or a counter's line may reach to {}, further ahead than a restore waits, as after a clock \
          incident. Run `flakelease backup save`, and discard older backups. To restore one of \
          those, give --not-before with that time.",
         table.unsaved_far_window(now)?
@@ -199,6 +206,26 @@ fn overlaps(table: &Table, now: WallTime) -> Option<Warning> {
          its --pool. If their IDs never meet, run `flakelease pool set NAME --independent true`."
     );
     Some((Kind::PoolsOverlap, text))
+}
+
+fn near_line(table: &Table, now: WallTime) -> Option<Warning> {
+    let names = list(table.counters_near_line(now).map(String::from))?;
+    let text = format!(
+        "These counters are near their line, at which they give values no faster than their rate: \
+         {names}. If that is too slow, run `flakelease counter set NAME --max-rate RATE --backup \
+         FILE`."
+    );
+    Some((Kind::CounterNearLine, text))
+}
+
+fn near_max(table: &Table, now: WallTime) -> Option<Warning> {
+    let names = list(table.counters_near_max(now).map(String::from))?;
+    let text = format!(
+        "These counters are near their maximum: {names}. The line of each has passed it, or will \
+         within a year, and a restore after that exhausts the counter. See `flakelease counter show \
+         NAME`; widen the column, and run `flakelease counter set NAME --max N`."
+    );
+    Some((Kind::CounterNearMax, text))
 }
 
 /// The first few items; `None` if there are none.

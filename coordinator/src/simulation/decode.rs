@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use flakelease_common::protocol::Acquire;
+use flakelease_common::protocol::{Acquire, TakeSegment};
 use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Id, Token};
 
@@ -33,6 +33,10 @@ fn exercise(mut table: Table) {
     for pool in table.pool_use(NOW) {
         let _ = (table.pool_info(&pool.name, NOW), table.whois(&pool.name, Id::default()));
         apply(&mut table, Op::DeletePool { name: pool.name });
+    }
+    for counter in table.counters_shown(NOW) {
+        apply(&mut table, Op::take_segment(counter.name.clone(), &TakeSegment::new(7)));
+        apply(&mut table, Op::DeleteCounter { name: counter.name });
     }
 }
 

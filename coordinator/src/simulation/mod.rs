@@ -7,8 +7,8 @@ pub use crate::cluster_time::{ClusterTime, Median};
 pub use crate::host::Host;
 pub use crate::raft::machine::Apply;
 pub use crate::table::{
-    Command, Evidence, Finding, FindingKind, Limits, Op, Outcome, Receipt, Reply, Stamp, Start,
-    Table, TokenHash,
+    Command, CounterSettings, Evidence, Finding, FindingKind, Limits, Op, Outcome, Receipt, Reply,
+    Stamp, Start, Table, TokenHash,
 };
 pub use crate::version::Format;
 

@@ -20,6 +20,8 @@ pub(crate) enum Unsaved {
     Pool(String),
     /// Workers of this pool were reserved, or taken back.
     Reservations(String),
+    /// A counter was made, changed or deleted.
+    Counters,
 }
 
 /// What one backup holds.
@@ -118,6 +120,6 @@ impl Table {
         });
         let deleted = self.deleted.values().map(|remains| (remains.layout, remains.ceiling));
         let ends = live.chain(deleted).map(|(layout, ceiling)| layout.time_of(ceiling));
-        ends.max().unwrap_or_default()
+        ends.fold(self.counters.furthest, Ord::max)
     }
 }

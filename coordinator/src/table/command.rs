@@ -1,13 +1,15 @@
 //! What the table can be asked to do, and what it answers.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew};
+use flakelease_common::protocol::{Acquire, ApiError, ErrorCode, Release, Renew, TakeSegment};
 use flakelease_common::{Epoch, Layout, Lease, Token, WallTime, WorkerSet};
 
 use super::Table;
 use super::backups::Receipt;
+use super::counters::CounterSettings;
 use super::evidence::Evidence;
 use super::limits::Limits;
 use crate::limits::{MAX_HOLDER_BYTES, MAX_NAME_BYTES, MAX_WORKERS_IN_LEASE};
@@ -86,6 +88,16 @@ pub enum Op {
     NoteBackup { receipt: Receipt },
     /// Keeps one part of a backup file, for [`Start::Staged`]. Parts are numbered from 0.
     StageBackup { id: u64, number: usize, part: Arc<Vec<u8>> },
+    /// Makes a counter.
+    CreateCounter { name: String, settings: CounterSettings },
+    /// Changes a counter. Raising its line needs a backup that has the change as of that time.
+    SetCounter { name: String, settings: CounterSettings, backed_up_at: Option<WallTime> },
+    /// Deletes a counter. Its place and its line stay, for the next of its name.
+    DeleteCounter { name: String },
+    /// Grants up to `count` consecutive values of a counter.
+    TakeSegment { name: String, count: u64, after: Option<u64>, evidence: Option<Box<Evidence>> },
+    /// Weighs the evidence of an agent that has nothing to ask for.
+    Contact { evidence: Option<Box<Evidence>> },
 }
 
 /// What came before a cluster.
@@ -114,6 +126,8 @@ pub enum Start {
 pub enum Reply {
     /// For an acquisition or a renewal: the lease as it now stands.
     Lease(Lease),
+    /// The values that were granted.
+    Segment(Range<u64>),
     /// For all else: how many leases it closed.
     Closed(u64),
 }
@@ -164,10 +178,19 @@ impl Op {
         Self::Release { pool, epoch, token, last_used: body.last_used, next_token }
     }
 
-    /// Adds an agent's evidence to an acquisition or a renewal.
+    /// The operation for the body of a request for a segment.
+    pub fn take_segment(name: String, body: &TakeSegment) -> Self {
+        Self::TakeSegment { name, count: body.count, after: body.after, evidence: None }
+    }
+
+    /// Adds an agent's evidence to an operation that can carry it.
     #[must_use]
     pub fn with_evidence(mut self, brought: Option<Evidence>) -> Self {
-        if let Self::Acquire { evidence, .. } | Self::Renew { evidence, .. } = &mut self {
+        if let Self::Acquire { evidence, .. }
+        | Self::Renew { evidence, .. }
+        | Self::TakeSegment { evidence, .. }
+        | Self::Contact { evidence } = &mut self
+        {
             *evidence = brought.map(Box::new);
         }
         self
@@ -181,21 +204,20 @@ impl Op {
         }
     }
 
-    pub(crate) fn evidence(&self) -> Option<&Evidence> {
+    /// The evidence that it carries.
+    pub fn evidence(&self) -> Option<&Evidence> {
         match self {
-            Self::Acquire { evidence, .. } | Self::Renew { evidence, .. } => evidence.as_deref(),
+            Self::Acquire { evidence, .. }
+            | Self::Renew { evidence, .. }
+            | Self::TakeSegment { evidence, .. }
+            | Self::Contact { evidence } => evidence.as_deref(),
             _ => None,
         }
     }
 
     /// Refuses what only format 2 can do.
     pub(crate) fn check_format_1(&self) -> Result<(), ApiError> {
-        let needs = |what| {
-            format!(
-                "{what} needs format 2, and this cluster has format 1: restart every member with \
-                 this release, and run `flakelease cluster upgrade`"
-            )
-        };
+        let needs = needs_format_2;
         Err(match self {
             // With the code that release 0.1.0 gives an unknown field, so that agents do without.
             Self::Renew { next_token: Some(_), .. } | Self::Release { next_token: Some(_), .. } => {
@@ -215,6 +237,11 @@ impl Op {
                 conflict(needs("an independent pool"))
             }
             Self::SetLimits { .. } => conflict(needs("changing the limits")),
+            Self::CreateCounter { .. }
+            | Self::SetCounter { .. }
+            | Self::DeleteCounter { .. }
+            | Self::TakeSegment { .. }
+            | Self::Contact { .. } => conflict(needs("a counter")),
             Self::BeginTerm { .. }
             | Self::NoteBackup { .. }
             | Self::StageBackup { .. }
@@ -262,6 +289,8 @@ impl Op {
             Self::Renew { .. } => "renew",
             Self::Release { .. } => "release",
             Self::Revoke { .. } => "revoke",
+            Self::TakeSegment { .. } => "segment",
+            Self::Contact { .. } => "contact",
             _ => "admin",
         }
     }
@@ -285,7 +314,21 @@ impl Op {
                     "a lease has 1 to {MAX_WORKERS_IN_LEASE} workers, and not {workers}"
                 )))
             }
+            Self::TakeSegment { count, .. } if !(1..=TakeSegment::MAX_COUNT).contains(count) => {
+                let most = TakeSegment::MAX_COUNT;
+                Err(invalid(format!("a segment's count is from 1 to {most}, and not {count}")))
+            }
+            Self::CreateCounter { name, settings } => {
+                check_name("counter", name).and_then(|()| settings.check())
+            }
+            Self::SetCounter { name, settings, .. } => {
+                check_known_counter(name).and_then(|()| settings.check())
+            }
+            Self::DeleteCounter { name } | Self::TakeSegment { name, .. } => {
+                check_known_counter(name)
+            }
             Self::Upgrade { .. }
+            | Self::Contact { .. }
             | Self::BeginTerm { .. }
             | Self::NoteBackup { .. }
             | Self::StageBackup { .. } => Ok(()),
@@ -303,7 +346,20 @@ impl Op {
     }
 }
 
-/// Names of pools and nodes go into URLs, headers and metric labels as they are.
+/// Says that `what` is refused at format 1, and what to do.
+pub(crate) fn needs_format_2(what: &str) -> String {
+    format!(
+        "{what} needs format 2, and this cluster has format 1: restart every member with this \
+         release, and run `flakelease cluster upgrade`"
+    )
+}
+
+fn check_known_counter(name: &str) -> Result<(), ApiError> {
+    check_name("counter", name)
+        .map_err(|error| ApiError::new(ErrorCode::UnknownCounter, error.message))
+}
+
+/// Names of pools, counters and nodes go into URLs, headers and metric labels as they are.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), ApiError> {
     let fits = name.len() <= MAX_NAME_BYTES
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())

@@ -24,7 +24,7 @@ use super::restore::epoch_at;
 use crate::limits::{MAX_HOLDER_BYTES, MAX_WORKERS_IN_LEASE};
 use crate::refusal::invalid;
 
-/// An agent's last lease.
+/// An agent's last lease, or the stamp of its last segment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Evidence {
     pub(crate) stamp: Stamp,
@@ -134,6 +134,17 @@ impl Table {
             self.keep_clear(pool, claim, now, limits.wait());
         }
         Ok(source)
+    }
+
+    /// The same for a request that names no pool, as those about counters do.
+    pub(super) fn weigh_stamp(
+        &mut self,
+        rules: impl Safeguards,
+        now: WallTime,
+        evidence: Option<&Evidence>,
+    ) -> Result<(), ApiError> {
+        self.limits()?;
+        evidence.map(|evidence| self.weigh(rules, now, "", evidence)).transpose().map(drop)
     }
 
     /// Raises the ceilings of a claim's workers to the end of its window.

@@ -16,7 +16,10 @@ impl Table {
         if self.epoch.get() > i64::MAX as u64 {
             return Err("its last epoch is beyond any that a cluster grants".to_owned());
         }
-        if self.format == Format::V1 && (self.wait.is_some() || self.former_limits.is_some()) {
+        let has_counters = !self.counters.by_name.is_empty();
+        if self.format == Format::V1
+            && (self.wait.is_some() || self.former_limits.is_some() || has_counters)
+        {
             return Err("it has format 1, and holds what only format 2 has".to_owned());
         }
         let former = self.former_limits.map(|former| former.limits);

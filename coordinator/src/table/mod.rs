@@ -19,6 +19,8 @@
 //! can make up for that: `restore` waits until the unknown windows have ended, and `adoption` lets
 //! their holders go on meanwhile. `lineage` and `evidence` notice a loss that nobody declared.
 //!
+//! `counters` hands out plain integers, and has an argument of its own.
+//!
 //! The table is pure. Time arrives as a field of each [`Command`], and the table keeps no "latest
 //! time seen", which one wrong clock could push out of everybody's reach. A refused command
 //! changes nothing, but for what its evidence shows.
@@ -31,6 +33,7 @@ mod adoption;
 mod backups;
 mod bounds;
 mod command;
+mod counters;
 mod evidence;
 mod history;
 mod integrity;
@@ -59,8 +62,10 @@ use self::adoption::Adoption;
 use self::backups::Backups;
 pub use self::backups::Receipt;
 pub(crate) use self::backups::Unsaved;
-pub(crate) use self::command::check_name;
 pub use self::command::{Command, Op, Outcome, Reply, Start, TokenHash};
+pub(crate) use self::command::{check_name, needs_format_2};
+pub use self::counters::CounterSettings;
+use self::counters::Counters;
 pub use self::evidence::{Evidence, Finding, FindingKind};
 use self::leases::{Acquisition, Tokens};
 use self::limits::FormerLimits;
@@ -79,6 +84,7 @@ use crate::version::Format;
 /// What a table is made of, for the formats to store.
 pub(crate) mod parts {
     pub(crate) use super::backups::Backups;
+    pub(crate) use super::counters::{Counter, Counters, Line};
     pub(crate) use super::history::{History, Owner, Past, PastWindow};
     pub(crate) use super::limits::FormerLimits;
     pub(crate) use super::lineage::{Lineage, Term};
@@ -88,7 +94,7 @@ pub(crate) mod parts {
     pub(crate) use super::staged::Staged;
 }
 
-/// Every pool, lease and ceiling of one cluster. The fields after `deleted` stay empty at format 1.
+/// Every pool, lease and counter of one cluster. The fields after `deleted` stay empty at format 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
     /// The cluster's format. Only [`Op::Upgrade`] changes it.
@@ -110,6 +116,7 @@ pub struct Table {
     pub(crate) findings: Vec<Finding>,
     pub(crate) backups: Backups,
     pub(crate) staged: Staged,
+    pub(crate) counters: Counters,
 }
 
 impl Table {
@@ -199,12 +206,27 @@ impl Table {
             Op::Init { limits, start, not_before, force } => {
                 self.init(rules, now, *limits, start, *force)?;
                 self.wait_until(*not_before);
+                if *not_before > now {
+                    self.move_counters_to(rules, *not_before);
+                }
             }
             Op::StageBackup { id, number, part } => self.stage(*id, *number, part)?,
             Op::Upgrade { to, cluster, lineage } => self.upgrade(now, *to, *cluster, *lineage),
             Op::BeginTerm { id } => self.lineage.begin_term(*id),
             Op::SetLimits { limits, backed_up } => self.set_limits(now, *limits, *backed_up)?,
             Op::NoteBackup { receipt } => self.note_backup(receipt),
+            Op::CreateCounter { name, settings } => {
+                self.create_counter(rules, now, name, *settings)?;
+            }
+            Op::SetCounter { name, settings, backed_up_at } => {
+                self.set_counter(now, name, *settings, *backed_up_at)?;
+            }
+            Op::DeleteCounter { name } => self.delete_counter(name)?,
+            Op::TakeSegment { name, count, after, .. } => {
+                self.weigh_stamp(rules, now, evidence)?;
+                return self.take_segment(rules, now, name, (*count, *after)).map(Reply::Segment);
+            }
+            Op::Contact { .. } => self.weigh_stamp(rules, now, evidence)?,
         }
         Ok(Reply::Closed(0))
     }

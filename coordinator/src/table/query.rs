@@ -14,12 +14,12 @@ use crate::api::{ClusterLimits, Entitlement, LeasePage, PoolInfo, PoolUse, Whois
 use crate::refusal::invalid;
 
 impl Table {
-    /// Roughly what a snapshot costs, counted in leases. An idle worker is an eighth of one, and a
-    /// past lease a quarter.
+    /// Roughly what a snapshot costs, counted in leases. An idle worker is an eighth of one, a past
+    /// lease a quarter, and a counter a half.
     pub(crate) fn size(&self) -> usize {
         let size =
             |pool: &Pool| pool.workers.len() / 8 + pool.leases.len() + pool.past.windows.len() / 4;
-        self.pools.values().map(|pool| size(pool)).sum()
+        self.pools.values().map(|pool| size(pool)).sum::<usize>() + self.counters.by_name.len() / 2
     }
 
     pub(crate) fn pool_use(&self, now: WallTime) -> Vec<PoolUse> {

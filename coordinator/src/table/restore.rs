@@ -2,7 +2,8 @@
 //!
 //! Nobody knows which windows that history granted, only that they all end within one
 //! [`Limits::wait`] of its last moment. So the table closes every lease, grants nothing for that
-//! long, and moves its epoch past any that the lost history can have reached.
+//! long, and moves its epoch past any that the lost history can have reached. `counters`
+//! says how those are moved.
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
@@ -156,6 +157,7 @@ impl Table {
         if rules.keeps(Safeguard::RestoreJumpsEpoch) {
             self.epoch = self.epoch.max(epoch_at(now));
         }
+        self.skip_lost_values(rules, now, limits.max_skew);
         self.gaps.push(since..self.not_before);
         self.wait_until(self.end_of_wait(rules, now, limits));
         if self.format > Format::V1 {
@@ -207,6 +209,9 @@ impl Table {
             && stamp.at + theirs.wait() < wait.start;
         if end <= now || is_outdated {
             return false;
+        }
+        if limits.max_skew > wait.limits.max_skew {
+            self.skip_lost_values(rules, wait.start, limits.max_skew);
         }
         self.wait = Some(Wait { limits, ..wait });
         self.wait_until(end);

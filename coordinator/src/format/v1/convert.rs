@@ -86,7 +86,7 @@ macro_rules! enums {
 }
 
 structs! {
-    Table { limits, epoch, not_before, gaps, pools, deleted; format, lineage, wait, former_limits, findings, backups, staged } checked by Table::checked;
+    Table { limits, epoch, not_before, gaps, pools, deleted; format, lineage, wait, former_limits, findings, backups, staged, counters } checked by Table::checked;
     Limits { max_ttl, max_skew };
     Pool { name, layout, workers, leases, inherited; independent, restored } derived { past, index };
     Worker { ceiling, state, history; floor, claimed, leased_until };

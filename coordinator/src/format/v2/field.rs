@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bincode::config::standard;
 use flakelease_common::protocol::ApiError;
-use flakelease_common::{Epoch, Layout, Tick, WallTime, WorkerId, WorkerSet};
+use flakelease_common::{Epoch, Layout, Rate, Tick, WallTime, WorkerId, WorkerSet};
 
 /// bincode writes a number below this as that one byte. Most are, so they take a shortcut.
 const FIRST_LONG: u8 = 251;
@@ -160,6 +160,7 @@ texts! {
     String: |text| text, |text| Ok(text.into());
     Arc<str>: |text| text, |text| Ok(text.into());
     WorkerSet: |set| set.to_string(), |text| text.parse::<Self>().map_err(|e| e.to_string());
+    Rate: |rate| rate.to_string(), |text| text.parse::<Self>().map_err(|e| e.to_string());
     ApiError: |error| serde_json::to_string(error).expect("an error is plain data"),
         |json| serde_json::from_str(json).map_err(|e| e.to_string());
 }

@@ -15,12 +15,12 @@ use crate::records::{
     Position, Vote,
 };
 use crate::table::parts::{
-    Backups, FormerLimits, Grant, History, Lineage, Owner, Past, PastWindow, Pool, Remains,
-    RetiredTokens, Staged, State, Term, Wait, Worker,
+    Backups, Counter, Counters, FormerLimits, Grant, History, Line, Lineage, Owner, Past,
+    PastWindow, Pool, Remains, RetiredTokens, Staged, State, Term, Wait, Worker,
 };
 use crate::table::{
-    Command, Evidence, Finding, FindingKind, Limits, Op, Receipt, Reply, Stamp, Start, Table,
-    TokenHash, Unsaved,
+    Command, CounterSettings, Evidence, Finding, FindingKind, Limits, Op, Receipt, Reply, Stamp,
+    Start, Table, TokenHash, Unsaved,
 };
 use crate::transfer::{Part, Progress};
 use crate::version::Format;
@@ -80,7 +80,7 @@ macro_rules! enums {
 
 structs! {
     Table { format, limits, epoch, not_before, gaps, pools, deleted,
-        lineage, wait, former_limits, findings, backups, staged } checked by Table::checked;
+        lineage, wait, former_limits, findings, backups, staged, counters } checked by Table::checked;
     Limits { max_ttl, max_skew };
     Pool { name, layout, workers, leases, inherited, independent, restored, past } derived { index };
     Worker { ceiling, state, history, floor, claimed, leased_until };
@@ -97,11 +97,15 @@ structs! {
     Finding { kind, at, cluster };
     Backups { furthest, unsaved };
     Staged { id, parts };
+    Counters { by_name, furthest } derived { watchlist } checked by Counters::checked;
+    Counter { next, line, created, max, moved_at, is_deleted };
+    Line { base, since, rate };
 
     Stamp { cluster, lineage, term, position, at, limits };
     Evidence { stamp, epoch, window };
     Claim { workers, not_before, not_after, ttl_ms, layout, holder };
     Receipt { cluster, position, furthest };
+    CounterSettings { start, max_rate, max };
     Command { now, op };
 
     Identity { node, name, cluster, retired };
@@ -132,7 +136,7 @@ enums! {
     State { 0 => Free, 1 => Held(epoch), 2 => Reserved }
     Owner { 0 => Lease { epoch, holder }, 1 => Reservation }
     FindingKind { 0 => RolledBack, 1 => FalseFirstBoot, 2 => LongerWait, 3 => SecondCluster }
-    Unsaved { 0 => Limits, 1 => Pool(name), 2 => Reservations(name) }
+    Unsaved { 0 => Limits, 1 => Pool(name), 2 => Reservations(name), 3 => Counters }
     Op {
         0 => Init { limits, start, not_before, force },
         1 => Acquire { pool, token, holder, workers, ttl, agent_now, evidence },
@@ -149,9 +153,14 @@ enums! {
         12 => SetIndependent { pool, independent },
         13 => NoteBackup { receipt },
         14 => StageBackup { id, number, part },
+        15 => CreateCounter { name, settings },
+        16 => SetCounter { name, settings, backed_up_at },
+        17 => DeleteCounter { name },
+        18 => TakeSegment { name, count, after, evidence },
+        19 => Contact { evidence },
     }
     Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at }, 3 => Staged { id } }
-    Reply { 0 => Lease(lease), 1 => Closed(count) }
+    Reply { 0 => Lease(lease), 1 => Closed(count), 2 => Segment(values) }
     Payload { 0 => Blank, 1 => Commands(commands), 2 => Membership(membership) }
     Request {
         0 => Append { vote, previous, entries, committed },

@@ -1,5 +1,6 @@
 mod adoption;
 mod bounds;
+mod counters;
 mod evidence;
 mod limits;
 mod pools;

@@ -1,0 +1,157 @@
+//! The counter routes.
+
+use axum::response::{IntoResponse, Response};
+use flakelease_common::net::server::{Json, Path, Query};
+use flakelease_common::protocol::{ApiError, ErrorCode, Segment, TakeSegment};
+use serde::Deserialize;
+use tokio::time::timeout;
+use utoipa::IntoParams;
+
+use super::guard::{Applicant, Operator, Reader};
+use super::leases::{Brought, EvidenceHeader, JsonResult, commit_for_agent};
+use crate::api::{CounterInfo, CounterPage, DeletedCounter, NewCounter, SetCounter};
+use crate::limits::MAX_PAGE;
+use crate::refusal::invalid;
+use crate::service::{QUORUM_TIMEOUT, Service, no_quorum};
+use crate::table::{CounterSettings, Op, Reply};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct CounterPath {
+    /// The counter's name.
+    #[param(example = "invoices")]
+    name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// Start after this name: the last page's `next`.
+    after: Option<String>,
+    /// The most counters to give; 1,000 if absent.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+async fn info(service: &Service, name: &str) -> JsonResult<CounterInfo> {
+    let (table, now) = service.read().await?;
+    table.counter_info(name, now).map(Json)
+}
+
+/// The write and the read share one deadline.
+async fn change(service: &Service, name: &str, op: Op) -> JsonResult<CounterInfo> {
+    let both = async {
+        service.write(op).await?;
+        info(service, name).await
+    };
+    timeout(QUORUM_TIMEOUT, both).await.map_err(|_| no_quorum())?
+}
+
+/// Take a segment.
+///
+/// Role: agent. It has fewer values than were asked for if the counter's line or maximum is near.
+/// A retry takes another segment, and leaves a gap if the first try took effect.
+#[utoipa::path(post, path = "/v1/counters/{name}/segments", tag = "counters",
+    operation_id = "take_segment", params(CounterPath, EvidenceHeader), request_body = TakeSegment,
+    responses((status = OK, description = "The segment.", body = Segment)))]
+pub(super) async fn take(
+    service: Applicant,
+    Path(path): Path<CounterPath>,
+    brought: Brought,
+    Json(body): Json<TakeSegment>,
+) -> Result<Response, ApiError> {
+    match commit_for_agent(&service, Op::take_segment(path.name, &body), brought).await? {
+        (Reply::Segment(values), stamp) => {
+            let segment = Segment::new(values.start, values.end - values.start);
+            Ok((stamp, Json(segment)).into_response())
+        }
+        _ => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no segment")),
+    }
+}
+
+/// Show evidence, and get a new stamp.
+///
+/// Role: agent. An agent that has had a segment calls this when it has asked for none in 20 s, so
+/// that a cluster which has lost its history hears of it.
+#[utoipa::path(post, path = "/v1/evidence", tag = "counters", operation_id = "show_evidence",
+    params(EvidenceHeader),
+    responses((status = OK, description = "The evidence has been weighed.", body = Object)))]
+pub(super) async fn contact(service: Applicant, brought: Brought) -> Result<Response, ApiError> {
+    let (_, stamp) = commit_for_agent(&service, Op::Contact { evidence: None }, brought).await?;
+    Ok((stamp, Json(serde_json::Map::new())).into_response())
+}
+
+/// List counters.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/counters", tag = "counters", operation_id = "list_counters",
+    params(Paging), responses((status = OK, description = "A page.", body = CounterPage)))]
+pub(super) async fn list(service: Reader, Query(paging): Query<Paging>) -> JsonResult<CounterPage> {
+    let limit = paging.limit.unwrap_or(MAX_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(invalid(format!("a page holds 1 to {MAX_PAGE} counters, and not {limit}")));
+    }
+    let (table, now) = service.read().await?;
+    Ok(Json(table.counter_page(paging.after.as_deref(), limit, now)))
+}
+
+/// Create a counter.
+///
+/// Role: admin. One that takes a deleted counter's name goes on from its place, with its line.
+#[utoipa::path(post, path = "/v1/counters", tag = "counters", operation_id = "create_counter",
+    request_body = NewCounter,
+    responses((status = OK, description = "The counter.", body = CounterInfo)))]
+pub(super) async fn create(
+    service: Operator,
+    Json(NewCounter { name, start, max_rate, max }): Json<NewCounter>,
+) -> JsonResult<CounterInfo> {
+    let settings = CounterSettings { start, max_rate, max };
+    change(&service, &name, Op::CreateCounter { name: name.clone(), settings }).await
+}
+
+/// Show a counter.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/v1/counters/{name}", tag = "counters", operation_id = "show_counter",
+    params(CounterPath), responses((status = OK, description = "The counter.", body = CounterInfo)))]
+pub(super) async fn show(
+    service: Reader,
+    Path(path): Path<CounterPath>,
+) -> JsonResult<CounterInfo> {
+    info(&service, &path.name).await
+}
+
+/// Change a counter.
+///
+/// Role: admin. Before raising its line, save `GET /v1/backup` with the same change and the same
+/// `backed_up_at_ms`, and discard older backups.
+#[utoipa::path(post, path = "/v1/counters/{name}/settings", tag = "counters",
+    operation_id = "set_counter", params(CounterPath), request_body = SetCounter,
+    responses((status = OK, description = "The counter.", body = CounterInfo)))]
+pub(super) async fn set(
+    service: Operator,
+    Path(CounterPath { name }): Path<CounterPath>,
+    Json(SetCounter { start, max_rate, max, backed_up_at_ms }): Json<SetCounter>,
+) -> JsonResult<CounterInfo> {
+    let settings = CounterSettings { start, max_rate, max };
+    if settings == CounterSettings::default() {
+        return Err(invalid("give at least one of `start`, `max_rate` and `max`"));
+    }
+    let op = Op::SetCounter { name: name.clone(), settings, backed_up_at: backed_up_at_ms };
+    change(&service, &name, op).await
+}
+
+/// Delete a counter.
+///
+/// Role: admin. Agents use up the values that they hold. A later counter of this name goes on
+/// above them.
+#[utoipa::path(delete, path = "/v1/counters/{name}", tag = "counters",
+    operation_id = "delete_counter", params(CounterPath),
+    responses((status = OK, description = "It is gone.", body = DeletedCounter)))]
+pub(super) async fn delete(
+    service: Operator,
+    Path(CounterPath { name }): Path<CounterPath>,
+) -> JsonResult<DeletedCounter> {
+    service.write(Op::DeleteCounter { name: name.clone() }).await?;
+    Ok(Json(DeletedCounter { name }))
+}
