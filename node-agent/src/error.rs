@@ -5,7 +5,7 @@ use std::time::Duration;
 use flakelease_common::format_duration;
 use flakelease_common::protocol::{ApiError, ErrorCode};
 
-/// Why no ID was minted. The agent recovers unaided from all but the last three.
+/// Why no ID was minted. The agent recovers unaided from all but the last four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum MintError {
@@ -47,12 +47,15 @@ pub enum MintError {
     /// This process is a fork of the one that holds the lease.
     #[error("this process was forked from the one that holds the lease; connect after the fork")]
     Forked,
+    /// The agent was started [for counters only](crate::Builder::counters_only).
+    #[error("this agent is for counters only, and holds no worker; start one with a lease")]
+    NoWorker,
 }
 
 impl MintError {
     /// Whether a later call on the same agent can succeed.
     pub const fn is_temporary(self) -> bool {
-        !matches!(self, Self::LayoutExhausted | Self::ShutDown | Self::Forked)
+        !matches!(self, Self::LayoutExhausted | Self::ShutDown | Self::Forked | Self::NoWorker)
     }
 
     /// The cause as one word, such as `clock_behind`, for logs and metrics.
@@ -64,6 +67,84 @@ impl MintError {
             Self::ClockBehind { .. } => "clock_behind",
             Self::TickUsedUp { .. } => "tick_used_up",
             Self::LayoutExhausted => "layout_exhausted",
+            Self::ShutDown => "shut_down",
+            Self::Forked => "forked",
+            Self::NoWorker => "no_worker",
+        }
+    }
+}
+
+/// Why a [`Counter`](crate::Counter) gave no value. Each `message` has the cause and the next step.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CounterError {
+    /// The agent holds no value just now, and has asked for more. Only `try_next` gives this.
+    #[error("this agent holds no value of the counter just now, and has asked for more")]
+    Empty,
+    /// The cluster did not answer in time, or has no quorum.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// What the last request met.
+        message: String,
+    },
+    /// The counter has reached its line, and gives values no faster than its rate.
+    #[error("{message}")]
+    #[non_exhaustive]
+    RateExceeded {
+        /// When to try again.
+        retry_after: Duration,
+        /// The cluster's answer.
+        message: String,
+    },
+    /// The cluster has no counter of this name.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Unknown {
+        /// The cluster's answer.
+        message: String,
+    },
+    /// The counter has passed its maximum.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Exhausted {
+        /// The cluster's answer.
+        message: String,
+    },
+    /// The cluster refused for another reason, such as a bad token, or a format with no counters.
+    #[error(transparent)]
+    Refused(ApiError),
+    /// The agent was shut down.
+    #[error("the agent was shut down; connect a new one")]
+    ShutDown,
+    /// This process is a fork of the one that holds the values.
+    #[error("this process was forked from the one that holds the values; connect after the fork")]
+    Forked,
+}
+
+impl CounterError {
+    /// Whether a later call can succeed with no help from an operator.
+    ///
+    /// ```
+    /// assert!(flakelease_agent::CounterError::Empty.is_temporary());
+    /// ```
+    pub const fn is_temporary(&self) -> bool {
+        matches!(self, Self::Empty | Self::Unavailable { .. } | Self::RateExceeded { .. })
+    }
+
+    /// The cause as one word, for logs and metrics.
+    ///
+    /// ```
+    /// assert_eq!(flakelease_agent::CounterError::ShutDown.cause(), "shut_down");
+    /// ```
+    pub const fn cause(&self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Unavailable { .. } => "unavailable",
+            Self::RateExceeded { .. } => "rate_exceeded",
+            Self::Unknown { .. } => "unknown_counter",
+            Self::Exhausted { .. } => "counter_exhausted",
+            Self::Refused(_) => "refused",
             Self::ShutDown => "shut_down",
             Self::Forked => "forked",
         }
@@ -91,6 +172,12 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The cluster's refusal, unless it only says that the request could not be served just now.
+    pub(crate) fn verdict(&self) -> Option<&ApiError> {
+        let Self::Refused(error) = self else { return None };
+        (error.code.status() < 500 && error.code != ErrorCode::Overloaded).then_some(error)
+    }
+
     /// Whether asking again is useless until someone changes a setting.
     pub(crate) fn is_permanent(&self) -> bool {
         use ErrorCode::{
@@ -122,8 +209,8 @@ pub enum ConnectError {
     /// The cluster said no, for a reason that waiting does not mend.
     #[error(transparent)]
     Rejected(Failure),
-    /// No usable lease came within the connect timeout.
-    #[error("no lease after {}: {last}", format_duration(*after))]
+    /// No usable lease came within the connect timeout; for counters only, no answer did.
+    #[error("not connected after {}: {last}", format_duration(*after))]
     #[non_exhaustive]
     TimedOut {
         /// The connect timeout.

@@ -16,11 +16,14 @@
 //! so a wrong clock or a lost cluster can cost availability, but never uniqueness. It keeps the
 //! lease on a thread of its own, and leaves the program's runtime, logger and signals alone.
 //!
+//! [`Agent::counter`] gives short, dense numbers instead, as for invoices.
+//!
 //! [`uuid7`] and [`ulid()`] need no cluster, and [`testing`] has agents for unit tests.
 
 // Each folder opens with its map, and uses only those before it in this order: `mint`, `report`,
-// `lease`, `handle`, `sidecar`.
+// `lease`, `counter`, `handle`, `sidecar`.
 mod blocking;
+mod counter;
 mod error;
 mod handle;
 mod lease;
@@ -35,7 +38,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use error::{ConnectError, Failure, MintError};
+pub use error::{ConnectError, CounterError, Failure, MintError};
 pub use flakelease_common::protocol::{ApiError, ErrorCode};
 pub use flakelease_common::{
     Bounds, BoundsError, Clock, Epoch, Id, IdError, IdKind, IdKindError, Layout, LayoutError,
@@ -43,6 +46,7 @@ pub use flakelease_common::{
 };
 pub use handle::agent::{Agent, Fenced};
 pub use handle::builder::Builder;
+pub use handle::counter::Counter;
 pub use mint::ordered::{OrderedIdError, ulid, uuid7};
 pub use report::metrics::Stats;
 pub use report::status::{Status, StatusWatch};

@@ -1,7 +1,8 @@
 //! Agents for unit tests, with no cluster and no thread.
 //!
 //! They run the real generator under a lease that nobody granted. Their IDs can collide with
-//! those of any other process, so keep them out of production.
+//! those of any other process, so keep them out of production. Any name is a counter that starts
+//! at 1, and has no gaps.
 //!
 //! ```
 //! use std::time::Duration;
@@ -22,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -30,6 +32,9 @@ use std::time::Duration;
 use flakelease_common::safeguard::Enforced;
 use flakelease_common::{Clock, Epoch, Layout, Lease, MonoTime, WallTime, WorkerId};
 
+use crate::counter::fake::FakeCounters;
+use crate::counter::registry::Registry;
+use crate::handle::agent::Backing;
 use crate::handle::builder::DEFAULT_BACKWARD_STEP;
 use crate::mint::generator::{Generator, Now};
 use crate::mint::minter::Minter;
@@ -48,6 +53,7 @@ pub struct FakeLease {
     agent: Agent,
     shared: Arc<Shared>,
     lease: Mutex<Lease>,
+    counters: Arc<FakeCounters>,
 }
 
 impl FakeLease {
@@ -70,8 +76,9 @@ impl FakeLease {
             DEFAULT_BACKWARD_STEP,
         );
         let shared = Arc::new(Shared::new(minter, "default".into()));
-        let fake =
-            Self { agent: Agent::new(Arc::clone(&shared), None), shared, lease: lease.into() };
+        let (counters, (registry, _)) = (Arc::<FakeCounters>::default(), Registry::new());
+        let agent = Agent::new(Arc::clone(&shared), registry, Backing::Fake(counters.clone()));
+        let fake = Self { agent, shared, lease: lease.into(), counters };
         fake.grant();
         fake
     }
@@ -94,9 +101,50 @@ impl FakeLease {
         if self.shared.minter.halt() != Some(MintError::ShutDown) {
             lease.epoch = Epoch::new(lease.epoch.get() + 1);
             self.shared.minter.generator.install(Enforced, &lease, MonoTime::from_nanos(u64::MAX));
-            self.shared.counters.acquisitions.fetch_add(1, Relaxed);
+            self.shared.counts.acquisitions.fetch_add(1, Relaxed);
             self.shared.publish();
         }
+    }
+
+    /// Gives a counter these values, after which it is exhausted. Like a real one, it skips any
+    /// that it has passed already.
+    ///
+    /// ```
+    /// # use flakelease_agent::{CounterError, Layout, SystemClock, testing::FakeLease};
+    /// let cluster = FakeLease::new(Layout::TWITTER, SystemClock);
+    /// cluster.set_counter("invoices", 1000..=1000);
+    /// let invoices = cluster.agent().counter("invoices");
+    /// assert_eq!(invoices.next(), Ok(1000));
+    /// assert!(matches!(invoices.next(), Err(CounterError::Exhausted { .. })));
+    /// ```
+    pub fn set_counter(&self, name: &str, values: RangeInclusive<u64>) {
+        self.counters.lock().set(name, *values.start()..values.end().saturating_add(1));
+    }
+
+    /// Makes a counter unknown, until [`FakeLease::set_counter`] makes it again.
+    ///
+    /// ```
+    /// # use flakelease_agent::{CounterError, Layout, SystemClock, testing::FakeLease};
+    /// let cluster = FakeLease::new(Layout::TWITTER, SystemClock);
+    /// cluster.delete_counter("invoices");
+    /// let outcome = cluster.agent().counter("invoices").next();
+    /// assert!(matches!(outcome, Err(CounterError::Unknown { .. })));
+    /// ```
+    pub fn delete_counter(&self, name: &str) {
+        self.counters.lock().counter(name).1 = true;
+    }
+
+    /// With `false`, every counter fails as it does once an outage has outlasted its reserve.
+    ///
+    /// ```
+    /// # use flakelease_agent::{CounterError, Layout, SystemClock, testing::FakeLease};
+    /// let cluster = FakeLease::new(Layout::TWITTER, SystemClock);
+    /// cluster.set_counters_available(false);
+    /// let outcome = cluster.agent().counter("invoices").next();
+    /// assert!(matches!(outcome, Err(CounterError::Unavailable { .. })));
+    /// ```
+    pub fn set_counters_available(&self, available: bool) {
+        self.counters.lock().is_unreachable = !available;
     }
 
     /// Carries the lease on under the next epoch, as a restored cluster does.

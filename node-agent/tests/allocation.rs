@@ -1,5 +1,7 @@
 //! A file of its own, since it replaces the allocator.
 
+mod segments;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -34,4 +36,18 @@ fn minting_allocates_nothing_after_a_threads_first_call() {
     let before = ALLOCATIONS.get();
     assert!((0..20_000).all(|_| agent.next_id().is_ok()) && agent.fill(&mut ids).is_ok());
     assert!(before > 0 && ALLOCATIONS.get() == before);
+}
+
+#[test]
+fn a_counter_allocates_nothing_while_the_agent_holds_values() {
+    let ((counter, _server), mut batch) = (segments::counter(), vec![0; 10_000]);
+    counter.fill(&mut batch).unwrap();
+    // The reserve is then as large as that batch, and in several segments.
+    while counter.held() < 5000 {
+        counter.next().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    let before = ALLOCATIONS.get();
+    assert!((0..4000).all(|_| counter.next().is_ok()) && counter.fill(&mut batch[..1000]).is_ok());
+    assert_eq!(ALLOCATIONS.get(), before);
 }

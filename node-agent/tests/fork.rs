@@ -1,12 +1,13 @@
 //! A file of its own, so that no other test's thread holds a lock at the moment of the fork.
 #![cfg(unix)]
 
+mod segments;
 mod support;
 
 use std::io::{Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use flakelease_agent::{MintError, ulid, uuid7};
+use flakelease_agent::{CounterError, MintError, ulid, uuid7};
 use support::Mock;
 
 type Fork = unsafe extern "C" fn() -> libc::pid_t;
@@ -45,7 +46,8 @@ fn in_fork(fork: Fork, child: impl FnOnce() -> String) -> String {
 }
 
 #[test]
-fn a_forked_child_mints_no_snowflake_keeps_off_the_lease_and_draws_its_own_uuids_and_ulids() {
+fn a_forked_child_mints_no_snowflake_or_value_keeps_off_the_lease_and_draws_its_own_uuids_and_ulids()
+ {
     check_children_of(libc::fork);
     #[cfg(target_os = "linux")]
     check_children_of(raw_clone);
@@ -69,6 +71,12 @@ fn check_children_of(fork: Fork) {
         format!("{:?}", (Err::<(), _>(MintError::Forked), Some(MintError::Forked)))
     );
     assert!(mock.books().released.is_empty() && agent.unwrap().next_id().is_ok());
+
+    let (counter, _server) = segments::counter();
+    let first = counter.next().unwrap();
+    let refusals = in_fork(fork, || format!("{:?}", [counter.next(), counter.try_next()]));
+    assert_eq!(refusals, format!("{:?}", [const { Err::<u64, _>(CounterError::Forked) }; 2]));
+    assert_eq!(counter.next(), Ok(first + 1));
 
     // Only the random parts, so that a difference in time cannot hide a shared random state.
     let random_parts =

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use flakelease_common::{Epoch, Id, WorkerId};
 use futures_timer::Delay;
+use tokio::task::JoinSet;
 
+use crate::counter::fake::FakeCounters;
+use crate::counter::registry::Registry;
 use crate::lease::driver::Thread;
 use crate::mint::cursor::{Cursor, Run};
 use crate::mint::generator::Window;
@@ -56,13 +59,42 @@ pub struct Agent(Arc<Handle>);
 #[derive(Debug)]
 struct Handle {
     shared: Arc<Shared>,
-    /// An agent made for a unit test has none.
-    thread: Option<Thread>,
+    registry: Arc<Registry>,
+    backing: Backing,
+}
+
+/// What stands behind an agent.
+#[derive(Debug)]
+pub(crate) enum Backing {
+    Thread(Thread),
+    /// An agent made for a unit test has no thread.
+    Fake(Arc<FakeCounters>),
 }
 
 impl Agent {
-    pub(crate) fn new(shared: Arc<Shared>, thread: Option<Thread>) -> Self {
-        Self(Arc::new(Handle { shared, thread }))
+    pub(crate) fn new(shared: Arc<Shared>, registry: Arc<Registry>, backing: Backing) -> Self {
+        Self(Arc::new(Handle { shared, registry, backing }))
+    }
+
+    pub(super) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    pub(super) fn registry(&self) -> &Registry {
+        &self.0.registry
+    }
+
+    pub(super) fn fake_counters(&self) -> Option<&FakeCounters> {
+        if let Backing::Fake(counters) = &self.0.backing { Some(counters) } else { None }
+    }
+
+    /// The caller's executor may have no timer, and a process-wide one does not survive a fork.
+    pub(super) async fn sleep(&self, span: Duration) {
+        let Backing::Thread(thread) = &self.0.backing else { return Delay::new(span).await };
+        // Dropping the set cancels the timer. A shutdown ends it early, and the next attempt says so.
+        let mut timer = JoinSet::new();
+        timer.spawn_on(async move { tokio::time::sleep(span).await }, &thread.runtime);
+        timer.join_next().await;
     }
 
     /// The next ID, with no I/O, lock or allocation. It waits out a used-up tick, or a small
@@ -192,7 +224,7 @@ impl Agent {
                 return Err(self.count_if_halted(error));
             }
             let delay = self.0.shared.minter.delay(error).unwrap_or(HALT_POLL);
-            self.0.sleep(delay.min(left)).await;
+            self.sleep(delay.min(left)).await;
         }
     }
 
@@ -219,7 +251,7 @@ impl Agent {
         StatusWatch(self.0.shared.published.subscribe())
     }
 
-    /// The agent's counters, which also give its Prometheus metrics.
+    /// The agent's counts, which also give its Prometheus metrics.
     ///
     /// ```
     /// # let agent = flakelease_agent::testing::agent();
@@ -228,10 +260,10 @@ impl Agent {
     /// ```
     pub fn stats(&self) -> Stats {
         let shared = &self.0.shared;
-        shared.counters.snapshot(&shared.pool, shared.status())
+        shared.counts.snapshot(&shared.pool, shared.status())
     }
 
-    /// Ends minting on every clone, then releases the lease, so that its workers can be granted
+    /// Ends minting on every clone and counter, then releases the lease, so that its workers can be granted
     /// again at once. If the cluster does not answer within 3 s, the lease is left to lapse.
     ///
     /// ```
@@ -318,19 +350,13 @@ fn write(window: &Window, run: Run, ids: &mut [Id]) -> (usize, Epoch) {
 }
 
 impl Handle {
-    /// The caller's executor may have no timer, and a process-wide one does not survive a fork.
-    async fn sleep(&self, span: Duration) {
-        let Some(thread) = &self.thread else { return Delay::new(span).await };
-        // A shutdown ends this early, and the next attempt reports it.
-        let _ = thread.runtime.spawn(async move { tokio::time::sleep(span).await }).await;
-    }
-
     async fn shutdown(&self) {
         // The lease is the parent's, and so is the thread.
         if self.shared.minter.is_forked() {
             return;
         }
-        if let Some(thread) = &self.thread {
+        self.registry.close();
+        if let Backing::Thread(thread) = &self.backing {
             self.shared.stop.notify_one();
             let _closed = thread.running.clone().changed().await;
         } else {

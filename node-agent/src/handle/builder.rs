@@ -11,13 +11,18 @@ use rand::TryRng;
 use rand::rngs::SysRng;
 use tokio::sync::oneshot;
 
+use super::agent::Backing;
+use super::is_name;
+use crate::counter::keeper::CounterKeeper;
+use crate::counter::message::CounterTerms;
+use crate::counter::registry::News;
 use crate::lease::client::Client;
-use crate::lease::driver::{Connecting, Driver, Poll};
+use crate::lease::driver::{Connecting, Driver, Poll, Thread};
 use crate::lease::holder::Leaseholder;
 use crate::lease::message::Terms;
 use crate::mint::minter::Minter;
 use crate::report::shared::Shared;
-use crate::{Agent, ConnectError, blocking};
+use crate::{Agent, ConnectError, blocking, counter};
 
 pub(crate) const DEFAULT_BACKWARD_STEP: Duration = Duration::from_millis(10);
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +35,8 @@ pub struct Builder {
     endpoints: Vec<String>,
     pool: String,
     terms: Terms,
+    counter_terms: CounterTerms,
+    counters_only: bool,
     connect_timeout: Duration,
     max_backward_step: Duration,
     clock: Option<Arc<dyn Clock>>,
@@ -53,6 +60,8 @@ impl Agent {
             endpoints: endpoints.into_iter().map(|item| item.as_ref().to_owned()).collect(),
             pool: "default".into(),
             terms: Terms::default(),
+            counter_terms: CounterTerms::default(),
+            counters_only: false,
             connect_timeout: DEFAULT_CONNECT_TIMEOUT,
             max_backward_step: DEFAULT_BACKWARD_STEP,
             clock: None,
@@ -120,6 +129,36 @@ impl Builder {
     /// [`ConnectError::Rejected`] for a TTL outside the cluster's limits.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.terms.ttl = Some(ttl);
+        self
+    }
+
+    /// Takes no lease, for a process that needs only [counters](Agent::counter). Connecting then
+    /// waits only for the cluster's first answer, and the pool, workers and TTL have no effect.
+    ///
+    /// ```
+    /// # let builder = flakelease_agent::Agent::builder(["127.0.0.1"]);
+    /// let builder = builder.counters_only();
+    /// ```
+    ///
+    /// # Errors
+    /// [`ConnectError::Rejected`] if the cluster has format 1, which has no counters. Minting a
+    /// Snowflake gives [`NoWorker`](crate::MintError::NoWorker).
+    pub fn counters_only(mut self) -> Self {
+        self.counters_only = true;
+        self
+    }
+
+    /// How long the values that the agent holds of each counter should last, at the rate at which
+    /// they are used; 10 minutes unless set. An outage shorter than this fails no call, and a
+    /// restart leaves a gap of about as many values. With zero it fetches only what a call waits for.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let builder = flakelease_agent::Agent::builder(["127.0.0.1"]);
+    /// let builder = builder.counter_reserve(Duration::from_secs(60));
+    /// ```
+    pub fn counter_reserve(mut self, span: Duration) -> Self {
+        self.counter_terms.reserve = span;
         self
     }
 
@@ -271,7 +310,7 @@ impl Builder {
         let pool = check_pool(&pool)?;
         let endpoints =
             Endpoint::parse_list(endpoints, credentials.ca_file.is_some()).map_err(setup)?;
-        let client = Client::new(HttpClient::new(&credentials).map_err(setup)?, endpoints, pool);
+        let http = HttpClient::new(&credentials).map_err(setup)?;
         terms.holder.get_or_insert_with(default_holder);
 
         // This only spreads the timing of requests, but it also shows that tokens can be drawn.
@@ -281,12 +320,38 @@ impl Builder {
 
         let holder = Leaseholder::new(terms, seed, safeguards);
         let generator = Arc::clone(&holder.generator);
-        let minter = Minter::new(generator, Box::new(safeguards), clock, max_backward_step);
+        let mut minter = Minter::new(generator, Box::new(safeguards), clock, max_backward_step);
+        minter.has_workers = !self.counters_only;
         let shared = Arc::new(Shared::new(minter, pool.to_owned()));
-        let thread = Driver { holder, client, shared: shared.clone(), connecting, warned: None }
-            .spawn(poll)
-            .map_err(|error| setup(format!("cannot start the agent's thread: {error}")))?;
-        Ok(Agent::new(shared, Some(thread)))
+        let (counters, registry) = counter::driver::Driver::new(
+            CounterKeeper::new(self.counter_terms, safeguards),
+            counter::client::Client::new(http.clone(), endpoints.clone()),
+            shared.clone(),
+        );
+        let thread = if self.counters_only {
+            Thread::spawn(counters.run_alone(connecting))
+        } else {
+            let (client, told) = (Client::new(http, endpoints, pool), registry.clone());
+            let on_clone = Box::new(move || told.tell(News::RefusedAsClone));
+            let lease = Driver {
+                holder,
+                client,
+                shared: shared.clone(),
+                connecting,
+                warned: None,
+                on_clone,
+            };
+            Thread::spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = lease.run(poll) => {}
+                    () = counters.run() => {}
+                }
+            })
+        };
+        let thread =
+            thread.map_err(|error| setup(format!("cannot start the agent's thread: {error}")))?;
+        Ok(Agent::new(shared, registry, Backing::Thread(thread)))
     }
 }
 
@@ -294,11 +359,9 @@ fn setup(cause: impl ToString) -> ConnectError {
     ConnectError::Setup(cause.to_string())
 }
 
-/// The name goes into a URL's path, where anything else could reach another route.
 fn check_pool(name: &str) -> Result<&str, ConnectError> {
     let name = name.trim();
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    if plain && name.bytes().any(|byte| byte != b'.') {
+    if is_name(name) {
         return Ok(name);
     }
     Err(setup(format!("{name:?} is not a pool's name: use letters, digits, '-', '_' and '.'")))

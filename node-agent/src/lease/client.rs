@@ -13,7 +13,7 @@ use super::message::{Call, Reply, Request};
 use crate::error::Failure;
 
 /// Long enough to hear a coordinator say that it has no quorum. The keeper asks elsewhere sooner.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 /// Far more than any lease takes. It bounds what a server that is not ours can make us hold.
 const MAX_LEASE_BYTES: usize = 1 << 20;
 
@@ -77,7 +77,10 @@ impl Client {
         async move {
             let answer = match request.call {
                 Call::Release(..) => call::<Validity>(http).await.map(|_| Reply::Released),
-                Call::Acquire(_) | Call::Renew(..) => call_for_lease(http).await,
+                Call::Acquire(_) | Call::Renew(..) => {
+                    let answer = call_with_stamp(http, |body| serde_json::from_slice(body)).await;
+                    answer.map(|(lease, stamp)| Reply::Lease(lease, stamp))
+                }
             };
             let reply = answer.unwrap_or_else(|error| match error {
                 CallError::Api(refusal) => Reply::Failed(Failure::Refused(refusal)),
@@ -115,13 +118,20 @@ impl Client {
 
     /// The cause to give when no request has ended yet.
     pub(crate) fn no_answer(&self) -> Failure {
-        let endpoints = self.endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
-        Failure::Unreachable(format!("no answer from {endpoints}; check that the cluster is up"))
+        no_answer(&self.endpoints)
     }
 }
 
+pub(crate) fn no_answer(endpoints: &[Endpoint]) -> Failure {
+    let endpoints = endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
+    Failure::Unreachable(format!("no answer from {endpoints}; check that the cluster is up"))
+}
+
 /// Like [`call`], but keeps the answer's stamp.
-async fn call_for_lease(request: RequestBuilder) -> Result<Reply, CallError> {
+pub(crate) async fn call_with_stamp<T>(
+    request: RequestBuilder,
+    parse: impl FnOnce(&[u8]) -> serde_json::Result<T>,
+) -> Result<(T, Option<Stamp>), CallError> {
     let mut response = send(request).await?;
     let stamp = response.headers().get(STAMP_HEADER).and_then(|value| value.to_str().ok());
     let stamp = stamp.map(|text| Stamp(text.into()));
@@ -131,7 +141,7 @@ async fn call_for_lease(request: RequestBuilder) -> Result<Reply, CallError> {
     {
         body.extend_from_slice(&chunk);
     }
-    serde_json::from_slice(&body).map(|lease| Reply::Lease(lease, stamp)).map_err(|error| {
+    parse(&body).map(|answer| (answer, stamp)).map_err(|error| {
         let server = response.url().origin().ascii_serialization();
         CallError::Unknown(format!(
             "{server} answered with an unexpected body ({error}); check that it is a flakelease \

@@ -23,7 +23,7 @@ use crate::{ConnectError, Failure, Status};
 
 /// The longest sleep. Tokio's timers see no suspend, no step of the wall clock and no injected
 /// clock, so the thread looks for itself this often.
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+pub(crate) const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// Gives a new token, or nothing if the operating system has no random bits.
 pub type DrawToken<'a> = &'a mut dyn FnMut() -> Option<Token>;
@@ -69,11 +69,13 @@ pub(crate) struct Driver<S: Safeguards> {
     pub(crate) connecting: Option<Connecting>,
     /// When a warning of failed requests was last logged, if they have failed ever since.
     pub(crate) warned: Option<Instant>,
+    /// Called when the lease has gone to a copy of this agent.
+    pub(crate) on_clone: Box<dyn Fn() + Send>,
 }
 
-impl<S: Safeguards> Driver<S> {
-    /// Starts the thread.
-    pub(crate) fn spawn(self, poll: impl Poll<S>) -> std::io::Result<Thread> {
+impl Thread {
+    /// Starts the thread, which ends with `work`.
+    pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> std::io::Result<Self> {
         let (running, receiver) = watch::channel(());
         let (started, outcome) = std::sync::mpsc::channel();
         std::thread::Builder::new().name("flakelease".into()).spawn(move || {
@@ -81,7 +83,7 @@ impl<S: Safeguards> Driver<S> {
             match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
-                    runtime.block_on(self.run(poll));
+                    runtime.block_on(work);
                     // A name look-up that hangs must not hold up the shutdown.
                     runtime.shutdown_background();
                 }
@@ -89,10 +91,12 @@ impl<S: Safeguards> Driver<S> {
             }
             drop(running);
         })?;
-        Ok(Thread { running: receiver, runtime: outcome.recv().map_err(std::io::Error::other)?? })
+        Ok(Self { running: receiver, runtime: outcome.recv().map_err(std::io::Error::other)?? })
     }
+}
 
-    async fn run(mut self, poll: impl Poll<S>) {
+impl<S: Safeguards> Driver<S> {
+    pub(crate) async fn run(mut self, poll: impl Poll<S>) {
         let shared = Arc::clone(&self.shared);
         let mut exchanges = JoinSet::new();
         // In real time, since an injected clock may stand still.
@@ -126,11 +130,11 @@ impl<S: Safeguards> Driver<S> {
 
     fn on_exchange(&mut self, exchange: &Exchange) {
         let Exchange { request, reply, .. } = exchange;
-        let Shared { minter, counters, pool, .. } = &*self.shared;
+        let Shared { minter, counts, pool, .. } = &*self.shared;
         let now = minter.now();
         let effect = self.holder.on_reply(now, request, reply);
         if let Reply::Failed(failure) = reply {
-            counters.failed_requests.fetch_add(1, Relaxed);
+            counts.failed_requests.fetch_add(1, Relaxed);
             tracing::debug!(pool, "a request failed: {failure}");
             // An old node does not know the field. The keeper does without it, at the next node.
             let invalid =
@@ -147,18 +151,19 @@ impl<S: Safeguards> Driver<S> {
         let mut failure = self.client.likeliest_cause();
         match effect {
             Some(Effect::Install { lease, .. }) => {
-                counters.acquisitions.fetch_add(1, Relaxed);
+                counts.acquisitions.fetch_add(1, Relaxed);
                 log_lease(pool, &lease, "acquired a lease");
             }
             Some(Effect::Adopt { lease, .. }) => {
-                counters.renewals.fetch_add(1, Relaxed);
-                counters.adoptions.fetch_add(1, Relaxed);
+                counts.renewals.fetch_add(1, Relaxed);
+                counts.adoptions.fetch_add(1, Relaxed);
                 log_lease(pool, &lease, "a restored cluster adopted the lease");
             }
-            Some(Effect::Extend { .. }) => drop(counters.renewals.fetch_add(1, Relaxed)),
+            Some(Effect::Extend { .. }) => drop(counts.renewals.fetch_add(1, Relaxed)),
             Some(Effect::Reject(reason)) => failure = Some(Failure::UnusableLease(reason)),
             // Handing back an unusable lease does not mend what was wrong with it.
             None if *reply == Reply::Released => return,
+            Some(Effect::Lose) if reply.is_wrong_token() => (self.on_clone)(),
             Some(Effect::Lose) | None => {}
         }
         self.report(failure);

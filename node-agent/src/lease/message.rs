@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flakelease_common::evidence::{Evidence, Stamp};
-use flakelease_common::protocol::{Acquire, Release, Renew};
+use flakelease_common::protocol::{Acquire, ErrorCode, Release, Renew};
 use flakelease_common::{Epoch, Lease, MonoTime, Token, WallTime};
 
 use crate::error::Failure;
@@ -65,6 +65,13 @@ pub enum Reply {
     Released,
     /// It was refused, or its fate is unknown.
     Failed(Failure),
+}
+
+impl Reply {
+    /// Whether a lease that this reply has lost went to a copy of the agent.
+    pub fn is_wrong_token(&self) -> bool {
+        matches!(self, Self::Failed(Failure::Refused(error)) if error.code == ErrorCode::WrongToken)
+    }
 }
 
 /// What the generator must do. Each ceiling here is the one that the agent may use.

@@ -18,8 +18,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 static UNWATCHED: AtomicU32 = AtomicU32::new(0);
 static WORD: AtomicPtr<AtomicU32> = AtomicPtr::new(ptr::from_ref(&UNWATCHED).cast_mut());
 
+/// The word with this process's generation. It stays the same one after a call of [`generation`].
 #[inline]
-fn word() -> &'static AtomicU32 {
+pub(crate) fn word() -> &'static AtomicU32 {
     // SAFETY: `WORD` only ever holds a `&'static AtomicU32`.
     unsafe { &*WORD.load(Acquire) }
 }

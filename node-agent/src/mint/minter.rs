@@ -50,6 +50,8 @@ pub(crate) struct Minter {
     clock: Arc<dyn Clock>,
     takes_shortcuts: bool,
     max_backward_step: Duration,
+    /// False for an agent that is for counters only.
+    pub(crate) has_workers: bool,
 }
 
 impl Minter {
@@ -69,6 +71,7 @@ impl Minter {
             takes_shortcuts: clock.is_none() && stopwatch::is_supported(),
             clock: clock.unwrap_or_else(|| Arc::new(SystemClock)),
             max_backward_step,
+            has_workers: true,
         }
     }
 
@@ -110,8 +113,7 @@ impl Minter {
             return Err(MintError::Forked);
         }
         let current = self.generator.current.load();
-        let window =
-            current.as_ref().ok_or_else(|| self.generator.unless_finished(MintError::NoLease))?;
+        let window = current.as_ref().ok_or_else(|| self.without_lease())?;
         let mut reading = None;
         let run =
             self.generator.claim(&*self.planner, window, want, || match self.takes_shortcuts {
@@ -122,6 +124,11 @@ impl Minter {
             self.keep_shortcut(window, window.space.tick_of_run(run), &reading);
         }
         Ok(read(window, run))
+    }
+
+    fn without_lease(&self) -> MintError {
+        let cause = if self.has_workers { MintError::NoLease } else { MintError::NoWorker };
+        self.generator.unless_finished(cause)
     }
 
     fn keep_shortcut(&self, window: &Arc<Window>, tick: Tick, reading: &Reading) {
@@ -192,7 +199,7 @@ impl Minter {
             return Some(MintError::Forked);
         }
         let Some(window) = self.generator.current.load_full() else {
-            return Some(self.generator.unless_finished(MintError::NoLease));
+            return Some(self.without_lease());
         };
         let seen = window.load();
         // Before the clock is read: this also runs while the thread unwinds from a clock's panic.

@@ -11,7 +11,7 @@
 //! | `ordered` | UUIDv7 and ULID, which need no lease |
 
 pub(crate) mod cursor;
-mod fork;
+pub(crate) mod fork;
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod generator;
 pub(crate) mod minter;

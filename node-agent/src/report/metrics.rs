@@ -1,4 +1,4 @@
-//! An agent's counters, and their Prometheus text.
+//! An agent's counts, and their Prometheus text.
 
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,18 +11,20 @@ const CAUSES: [&str; 6] =
     ["lease_lost", "lease_expired", "clock_behind", "tick_used_up", "layout_exhausted", "forked"];
 
 #[derive(Debug, Default)]
-pub(crate) struct Counters {
+pub(crate) struct Counts {
     pub(crate) acquisitions: AtomicU64,
     pub(crate) renewals: AtomicU64,
     pub(crate) adoptions: AtomicU64,
     pub(crate) failed_requests: AtomicU64,
     pub(crate) failed_mints: AtomicU64,
+    pub(crate) segments: AtomicU64,
+    pub(crate) failed_counter_calls: AtomicU64,
     halts: [AtomicU64; CAUSES.len()],
     /// One more than the index of the halt that is under way; 0 for none.
     halted: AtomicUsize,
 }
 
-impl Counters {
+impl Counts {
     /// Counts a halt once, however many calls meet it.
     pub(crate) fn observe(&self, halt: Option<MintError>) {
         let index = halt.and_then(|halt| CAUSES.iter().position(|cause| *cause == halt.cause()));
@@ -41,6 +43,8 @@ impl Counters {
             adoptions: self.adoptions.load(Relaxed),
             failed_requests: self.failed_requests.load(Relaxed),
             failed_mints: self.failed_mints.load(Relaxed),
+            segments: self.segments.load(Relaxed),
+            failed_counter_calls: self.failed_counter_calls.load(Relaxed),
             halts: self.halts.each_ref().map(|count| count.load(Relaxed)),
         }
     }
@@ -64,13 +68,17 @@ pub struct Stats {
     pub failed_requests: u64,
     /// Minting calls that met a halt and returned an error.
     pub failed_mints: u64,
+    /// Segments of counters that it was granted.
+    pub segments: u64,
+    /// Calls for values of a counter that returned an error, other than `Empty`.
+    pub failed_counter_calls: u64,
     halts: [u64; CAUSES.len()],
 }
 
 type Sample = fn(&Stats) -> f64;
 
 /// The name, help and value of each metric that has only the `pool` label.
-const METRICS: [(&str, &str, Sample); 8] = [
+const METRICS: [(&str, &str, Sample); 10] = [
     ("ready", "1 if the agent can mint.", |s| u8::from(s.status.is_ready()).into()),
     ("lease_time_left_seconds", "How long minting can go on with no renewal.", |s| {
         s.status.time_left.as_secs_f64()
@@ -81,6 +89,10 @@ const METRICS: [(&str, &str, Sample); 8] = [
     ("adoptions_total", "Leases that a restored cluster took over.", |s| s.adoptions as f64),
     ("failed_requests_total", "Requests refused or not answered.", |s| s.failed_requests as f64),
     ("failed_mints_total", "Minting calls that met a halt.", |s| s.failed_mints as f64),
+    ("segments_total", "Segments of counters granted.", |s| s.segments as f64),
+    ("failed_counter_calls_total", "Calls that got no value of a counter.", |s| {
+        s.failed_counter_calls as f64
+    }),
 ];
 
 impl Stats {

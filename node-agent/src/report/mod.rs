@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `shared` | the state that the handles and the thread share; it logs and publishes changes |
 //! | `status` | the state at one moment, and a way to follow it |
-//! | `metrics` | the counters, and their Prometheus text |
+//! | `metrics` | the counts, and their Prometheus text |
 
 pub(crate) mod metrics;
 pub(crate) mod shared;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arc_swap::ArcSwapOption;
 use tokio::sync::{Notify, watch};
 
-use super::metrics::Counters;
+use super::metrics::Counts;
 use crate::mint::cursor::Cursor;
 use crate::mint::minter::Minter;
 use crate::{Failure, MintError, Status};
@@ -15,7 +15,7 @@ use crate::{Failure, MintError, Status};
 pub(crate) struct Shared {
     pub(crate) minter: Minter,
     pub(crate) pool: String,
-    pub(crate) counters: Counters,
+    pub(crate) counts: Counts,
     pub(crate) last_failure: ArcSwapOption<Failure>,
     pub(crate) published: watch::Sender<Arc<Status>>,
     /// Tells the thread to seal and release.
@@ -24,11 +24,12 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn new(minter: Minter, pool: String) -> Self {
-        let status = Status::without_lease(Some(MintError::NoLease), None);
+        let status =
+            Status::without_lease(Some(MintError::NoLease).filter(|_| minter.has_workers), None);
         Self {
             minter,
             pool,
-            counters: Counters::default(),
+            counts: Counts::default(),
             last_failure: ArcSwapOption::empty(),
             published: watch::Sender::new(Arc::new(status)),
             stop: Notify::new(),
@@ -38,7 +39,8 @@ impl Shared {
     /// Worked out from the clock at each call, so a starved thread cannot leave it stale.
     pub(crate) fn status(&self) -> Status {
         let last_failure = self.last_failure.load().as_deref().cloned();
-        let mut status = Status::without_lease(self.minter.halt(), last_failure);
+        let halt = self.minter.halt().filter(|halt| *halt != MintError::NoWorker);
+        let mut status = Status::without_lease(halt, last_failure);
         if let Some(window) = self.minter.generator.current.load_full() {
             status.layout = Some(window.space.layout);
             if window.load() != Cursor::SEALED && !self.minter.is_forked() {
@@ -52,9 +54,9 @@ impl Shared {
 
     /// Counts a call that failed with `halt`.
     pub(crate) fn count_failed_mint(&self, halt: MintError) {
-        self.counters.failed_mints.fetch_add(1, Relaxed);
+        self.counts.failed_mints.fetch_add(1, Relaxed);
         if !self.awaits_first_renewal(halt) {
-            self.counters.observe(Some(halt));
+            self.counts.observe(Some(halt));
         }
     }
 
@@ -71,7 +73,7 @@ impl Shared {
         if status.halt.is_some_and(|halt| self.awaits_first_renewal(halt)) {
             return status;
         }
-        self.counters.observe(status.halt);
+        self.counts.observe(status.halt);
         if before.change_key() == status.change_key() {
             return status;
         }

@@ -13,7 +13,8 @@ use crate::error::{Failure, MintError};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
-    /// Why [`Agent::next_id`](crate::Agent::next_id) fails, if it does.
+    /// Why [`Agent::next_id`](crate::Agent::next_id) fails, if it does. An agent for counters only
+    /// has no halt until it is shut down.
     pub halt: Option<MintError>,
     /// The lease's epoch; `None` before the first lease, between two, and after shutdown.
     pub epoch: Option<Epoch>,

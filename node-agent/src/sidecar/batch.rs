@@ -120,6 +120,10 @@ impl Batches {
     /// What a caller is told of a halt.
     pub(super) fn refusal(&self, halt: MintError) -> ApiError {
         let (code, wait) = match halt {
+            MintError::NoWorker => {
+                let message = "this sidecar is for counters only: start it without --counters-only";
+                return ApiError::new(ErrorCode::Conflict, message);
+            }
             MintError::ClockBehind { by } => (ErrorCode::ClockBehind, by),
             MintError::TickUsedUp { .. } => (ErrorCode::ClockBehind, RETRY_AFTER),
             _ => (ErrorCode::LeaseLost, RETRY_AFTER),

@@ -1,4 +1,4 @@
-//! The sidecar's own counters. Those of the lease are the agent's.
+//! The sidecar's own counts. Those of the lease are the agent's.
 
 use std::fmt::{self, Display};
 use std::sync::atomic::AtomicU64;
@@ -15,6 +15,7 @@ const OUTCOMES: [&str; 5] = ["ok", "invalid", "denied", "overloaded", "halted"];
 #[derive(Default)]
 pub(super) struct Metrics {
     ids: [AtomicU64; KINDS.len()],
+    values: AtomicU64,
     requests: [AtomicU64; OUTCOMES.len()],
 }
 
@@ -24,11 +25,17 @@ impl Metrics {
         self.ids[index].fetch_add(asked.count as u64, Relaxed);
     }
 
+    pub(super) fn count_values(&self, count: usize) {
+        self.values.fetch_add(count as u64, Relaxed);
+    }
+
     pub(super) fn count_request(&self, refusal: Option<ErrorCode>) {
         let [ok, invalid, denied, overloaded, halted] = &self.requests;
         let counter = match refusal {
             None => ok,
-            Some(ErrorCode::InvalidRequest | ErrorCode::TooLarge) => invalid,
+            Some(ErrorCode::InvalidRequest | ErrorCode::TooLarge | ErrorCode::UnknownCounter) => {
+                invalid
+            }
             Some(ErrorCode::Unauthorized | ErrorCode::Forbidden) => denied,
             Some(ErrorCode::Overloaded) => overloaded,
             Some(_) => halted,
@@ -41,7 +48,18 @@ impl Metrics {
 impl Display for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         counters(f, "ids", "IDs served.", "kind", KINDS.iter().zip(&self.ids))?;
-        counters(f, "requests", "Requests for IDs.", "outcome", OUTCOMES.iter().zip(&self.requests))
+        let (name, values) = ("flakelease_sidecar_values_total", self.values.load(Relaxed));
+        writeln!(
+            f,
+            "# HELP {name} Values of counters served.\n# TYPE {name} counter\n{name} {values}"
+        )?;
+        counters(
+            f,
+            "requests",
+            "Requests for IDs or values.",
+            "outcome",
+            OUTCOMES.iter().zip(&self.requests),
+        )
     }
 }
 

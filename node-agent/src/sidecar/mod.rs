@@ -1,4 +1,4 @@
-//! Serves an agent's IDs over HTTP, for programs in other languages.
+//! Serves an agent's IDs and counters over HTTP, for programs in other languages.
 //!
 //! ```
 //! use flakelease_agent::sidecar::{Options, Sidecar};
@@ -12,9 +12,10 @@
 //! # Ok(()) }
 //! ```
 
-// `routes` takes a request, `wire` parses it and writes the answer, `batch` mints its IDs, and
-// `metrics` counts them. This file binds the listeners.
+// `routes` takes a request, `wire` parses it and writes the answer, `batch` mints its IDs,
+// `counters` takes its values, and `metrics` counts them. This file binds the listeners.
 mod batch;
+mod counters;
 mod metrics;
 mod routes;
 #[cfg(test)]

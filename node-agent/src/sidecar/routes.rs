@@ -10,12 +10,13 @@ use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use flakelease_common::net::server::{
-    Access, MAX_BODY_BYTES, Query, Role, read_body, with_fallbacks,
+    Access, MAX_BODY_BYTES, Path, Query, Role, read_body, with_fallbacks,
 };
 use flakelease_common::protocol::ApiError;
+use serde::de::DeserializeOwned;
 
 use super::batch::Batches;
-use super::wire::{IdsBody, IdsRequest, Params, invalid};
+use super::wire::{CounterParams, IdsBody, IdsRequest, ValuesRequest, invalid};
 
 struct Service {
     batches: Arc<Batches>,
@@ -30,35 +31,62 @@ pub(super) fn router(batches: Arc<Batches>, access: Access, gives_ids: bool) -> 
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics));
     if gives_ids {
-        router = router.route("/v1/ids", get(ids).post(ids));
+        router = router
+            .route("/v1/ids", get(ids).post(ids))
+            .route("/v1/counters/{name}", get(values).post(values));
     }
     with_fallbacks(router).with_state(Arc::new(Service { batches, access }))
 }
 
 async fn ids(State(service): Shared, request: Request) -> Result<IdsBody, ApiError> {
-    let outcome = match read_request(&service.access, request).await {
-        Ok(asked) => service.batches.mint_batch(asked).await,
-        Err(refusal) => Err(refusal),
+    let outcome = async {
+        let (parts, params) = read_request(&service.access, request).await?;
+        service.batches.mint_batch(IdsRequest::new(&params, parts.headers.get(ACCEPT))?).await
     };
-    service.batches.metrics.count_request(outcome.as_ref().err().map(|error| error.code));
-    outcome
+    service.counted(outcome.await)
 }
 
-async fn read_request(access: &Access, request: Request) -> Result<IdsRequest, ApiError> {
+async fn values(State(service): Shared, request: Request) -> Result<IdsBody, ApiError> {
+    let outcome = async {
+        let (mut parts, params) = read_request::<CounterParams>(&service.access, request).await?;
+        let asked = ValuesRequest::new(&params, parts.headers.get(ACCEPT))?;
+        let name = parts.uri.path().rsplit('/').next().unwrap_or_default();
+        if !name.contains('%') {
+            return service.batches.take_values(name, asked).await;
+        }
+        let Path(name) = Path::<String>::from_request_parts(&mut parts, &()).await?;
+        service.batches.take_values(&name, asked).await
+    };
+    service.counted(outcome.await)
+}
+
+impl Service {
+    fn counted(&self, outcome: Result<IdsBody, ApiError>) -> Result<IdsBody, ApiError> {
+        self.batches.metrics.count_request(outcome.as_ref().err().map(|error| error.code));
+        outcome
+    }
+}
+
+/// Admits a request, and reads its query.
+async fn read_request<P: DeserializeOwned + Default>(
+    access: &Access,
+    request: Request,
+) -> Result<(Parts, P), ApiError> {
     let (mut parts, body) = request.into_parts();
     access.check(&parts, &[Role::Agent])?;
     // Ignoring a body would give one ID to a caller who asked there for a hundred.
     if !body.is_end_stream() {
         let body = Box::pin(read_body(body, MAX_BODY_BYTES)).await?;
         if !matches!(body.trim_ascii(), b"" | b"{}" | b"null") {
-            return Err(invalid("this route takes no body; ask like /v1/ids?count=10&kind=ulid"));
+            let path = parts.uri.path();
+            return Err(invalid(format!("this route takes no body; ask like {path}?count=10")));
         }
     }
     let params = match parts.uri.query() {
         Some(_) => Query::from_request_parts(&mut parts, &()).await?.0,
-        None => Params::default(),
+        None => P::default(),
     };
-    IdsRequest::new(&params, parts.headers.get(ACCEPT))
+    Ok((parts, params))
 }
 
 async fn livez(State(service): Shared, request: Parts) -> Result<&'static str, ApiError> {

@@ -227,3 +227,30 @@ async fn a_batch_goes_on_through_an_adoption_but_not_into_a_new_lease() {
         assert_eq!(filled.map(|epoch| epoch.get()), expected);
     }
 }
+
+#[tokio::test]
+async fn a_counter_gives_strings_or_lines_and_a_refusal_takes_nothing() {
+    let cluster = FakeLease::new(Layout::TWITTER, SystemClock);
+    cluster.set_counter("invoices", 1000..=1004);
+    cluster.delete_counter("gone");
+    let client = Client::of(cluster.agent());
+    for (path, code) in [
+        ("invoices?count=0", ErrorCode::InvalidRequest),
+        ("invoices?count=100001", ErrorCode::InvalidRequest),
+        ("invoices?kind=ulid", ErrorCode::InvalidRequest),
+        ("invoices?count=6", ErrorCode::CounterExhausted),
+        ("gone", ErrorCode::UnknownCounter),
+        ("a%2Fb", ErrorCode::UnknownCounter),
+    ] {
+        assert_eq!(client.refusal(&format!("/v1/counters/{path}")).await.code, code, "{path}");
+    }
+    let text = async |request| send(request).await.unwrap().text().await.unwrap();
+    let two = client.request(Method::POST, "/v1/counters/invoices?count=2");
+    assert_eq!(text(two).await, "{\"values\":[\"1000\",\"1001\"]}\n");
+    let one = client.request(Method::GET, "/v1/counters/%69nvoices").header("accept", "text/plain");
+    assert_eq!(text(one).await, "1002\n");
+    let metrics = text(client.request(Method::GET, "/metrics")).await;
+    assert!(metrics.contains("\nflakelease_sidecar_values_total 3\n"), "{metrics}");
+    cluster.set_counters_available(false);
+    assert_eq!(client.refusal("/v1/counters/invoices").await.code, ErrorCode::Unavailable);
+}

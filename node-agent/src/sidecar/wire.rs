@@ -1,4 +1,4 @@
-//! What a request for IDs says, and the bytes of its answer.
+//! What a request for IDs or values says, and the bytes of its answer.
 
 use std::num::IntErrorKind;
 
@@ -42,6 +42,33 @@ impl IdsRequest {
     }
 }
 
+/// The query of `/v1/counters/{name}`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CounterParams {
+    count: Option<String>,
+    #[serde(rename = "_")]
+    _cache_buster: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ValuesRequest {
+    pub(super) count: usize,
+    as_lines: bool,
+}
+
+impl ValuesRequest {
+    pub(super) fn new(
+        params: &CounterParams,
+        accept: Option<&HeaderValue>,
+    ) -> Result<Self, ApiError> {
+        Ok(Self {
+            count: params.count.as_deref().map_or(Ok(1), parse_count)?,
+            as_lines: accept.and_then(|value| value.to_str().ok()).is_some_and(prefers_lines),
+        })
+    }
+}
+
 fn parse_count(text: &str) -> Result<usize, ApiError> {
     match text.trim().parse::<usize>().map_err(|error| *error.kind()) {
         Ok(count @ 1..=MAX_COUNT) => Ok(count),
@@ -74,6 +101,8 @@ pub(super) fn invalid(message: impl Into<String>) -> ApiError {
 pub(super) struct IdsBody {
     text: Vec<u8>,
     as_lines: bool,
+    /// Whether the answer has an `epoch`, as all but a counter's do.
+    names_epoch: bool,
     epoch: Option<Epoch>,
     /// The batch's share of memory, held until the client has taken the last byte.
     _room: Option<OwnedSemaphorePermit>,
@@ -86,7 +115,20 @@ impl IdsBody {
         if !asked.as_lines {
             text.extend_from_slice(br#"{"ids":["#);
         }
-        Self { text, as_lines: asked.as_lines, epoch: None, _room: room }
+        Self { text, as_lines: asked.as_lines, names_epoch: true, epoch: None, _room: room }
+    }
+
+    pub(super) fn of_values(asked: ValuesRequest, room: Option<OwnedSemaphorePermit>) -> Self {
+        let mut text = Vec::with_capacity(asked.count * 22 + 16);
+        if !asked.as_lines {
+            text.extend_from_slice(br#"{"values":["#);
+        }
+        Self { text, as_lines: asked.as_lines, names_epoch: false, epoch: None, _room: room }
+    }
+
+    pub(super) fn push_values(&mut self, values: &[u64]) {
+        let mut digits = itoa::Buffer::new();
+        values.iter().for_each(|value| self.push(digits.format(*value)));
     }
 
     #[inline]
@@ -124,7 +166,8 @@ impl IntoResponse for IdsBody {
             let mut digits = itoa::Buffer::new();
             let epoch = self.epoch.map_or("null", |epoch| digits.format(epoch.get()));
             self.text.pop_if(|last| *last == b',');
-            for part in [r#"],"epoch":"#, epoch, "}\n"] {
+            let end = if self.names_epoch { [r#"],"epoch":"#, epoch] } else { ["]", ""] };
+            for part in end.into_iter().chain(["}\n"]) {
                 self.text.extend_from_slice(part.as_bytes());
             }
             const { HeaderValue::from_static("application/json") }

@@ -1,6 +1,7 @@
 //! Tests of the pure cores, with time and replies supplied by hand.
 
 mod adoption;
+mod counters;
 mod evidence;
 mod keeper;
 mod minting;

@@ -1,6 +1,8 @@
 //! The shipped keeper and generator with no I/O, and agents with a safeguard removed, for the
 //! chaos suite. Not a stable interface.
 
+mod counters;
+
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +10,8 @@ use std::time::Duration;
 use flakelease_common::safeguard::{Enforced, Safeguards};
 use flakelease_common::{Id, MonoTime, Token, WallTime};
 
+pub use self::counters::SimCounters;
+pub use crate::counter::message::{CounterCall, CounterReply, CounterRequest, CounterTerms};
 pub use crate::lease::driver::DrawToken;
 pub use crate::lease::holder::Leaseholder;
 use crate::lease::message::Effect;
