@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    audit, backup, bounds, certs, cluster, completions, dev, inspect, lease, member, mint, pool,
-    serve, sidecar, sql, status, whois,
+    audit, backup, bounds, certs, cluster, completions, counter, dev, inspect, lease, member, mint,
+    pool, serve, sidecar, sql, status, whois,
 };
 use crate::flags::Global;
 use crate::process::{on_all_cores, on_one_thread};
@@ -42,6 +42,8 @@ enum Command {
     Pool(pool::Pool),
     #[command(subcommand)]
     Lease(lease::Lease),
+    #[command(subcommand)]
+    Counter(counter::Counter),
     Mint(mint::Mint),
     Sidecar(sidecar::Sidecar),
     Inspect(inspect::Inspect),
@@ -72,6 +74,7 @@ impl Cli {
 
             Command::Backup(command) => on_one_thread(command.run(global)),
             Command::Cluster(command) => on_one_thread(command.run(global)),
+            Command::Counter(command) => on_one_thread(command.run(global)),
             Command::Member(command) => on_one_thread(command.run(global)),
             Command::Mint(command) => on_one_thread(command.run(global)),
             Command::Pool(command) => on_one_thread(command.run(global)),

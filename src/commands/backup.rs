@@ -13,7 +13,7 @@ use crate::output;
 #[command(after_help = "Example:
   flakelease backup save flakelease.backup")]
 pub(crate) enum Backup {
-    /// Save a consistent copy of the pools, leases and history. It holds no secret
+    /// Save a consistent copy of the pools, counters, leases and history. It holds no secret
     #[command(after_help = "Example:
   flakelease backup save flakelease.backup")]
     Save {
@@ -45,6 +45,7 @@ fn describe(backup: &BackupInfo) -> String {
         ("backup", format!("sound, {} bytes, format {}", backup.bytes, backup.format_version)),
         ("taken at", backup.taken_at.to_string()),
         ("last epoch", backup.epoch.to_string()),
+        ("counters", backup.counter_count.to_string()),
     ]);
     format!("{summary}\n\n{}", pool::table(&backup.pools))
 }

@@ -2,26 +2,32 @@ use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use flakelease_agent::{Agent, ConnectError, Failure, MintError};
+use flakelease_agent::{Agent, ConnectError, Counter, Failure, MintError};
 use flakelease_common::{Id, IdKind};
 
 use crate::flags::{Global, LeaseFlags, bad_usage};
 use crate::output::{self, Format, Reader};
 use crate::process::StopSignal;
+use crate::settings::{is_typed, only_if_typed};
 
 /// Few enough that their lines fit in 4,096 bytes, which a pipe takes whole: neither an
 /// interruption nor a second writer can then leave part of an ID in it.
 const BATCH: usize = 80;
 /// Long enough for an election, or for a new lease after a revocation.
 const LONGEST_HALT: Duration = Duration::from_secs(10);
+/// How many of a counter's values are fetched at once, and so the most that an interruption wastes.
+const SEGMENT: u64 = 100_000;
+/// Long enough for a counter's line to rise again after a restore with the default limits.
+const COUNTER_WAIT: Duration = Duration::from_secs(15);
 /// Someone is waiting at a terminal.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Print new IDs, one a line
+/// Print new IDs, or a counter's next values, one a line
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   flakelease mint -n 5
   flakelease mint -n 100000000 --workers 8 --pool orders > ids.txt
+  flakelease mint --counter invoices -n 3
   flakelease mint --kind uuid7")]
 pub(crate) struct Mint {
     /// How many
@@ -32,17 +38,35 @@ pub(crate) struct Mint {
     #[arg(long, default_value_t)]
     kind: IdKind,
 
+    /// Take the values from this counter, with no lease
+    #[arg(long, value_name = "NAME")]
+    counter: Option<String>,
+
     #[command(flatten)]
     lease: LeaseFlags,
 }
 
 impl Mint {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
-        let Self { count, kind, lease } = self;
+        let Self { count, kind, counter, lease } = self;
         let format = global.format;
+        // A variable must not turn a script's Snowflakes into small numbers.
+        if let Some(name) = only_if_typed("--counter", counter) {
+            if kind != IdKind::Snowflake && is_typed("--kind") {
+                return Err(bad_usage("a counter's values are of no --kind: give one of the two"));
+            }
+            if count == 0 {
+                return Err(bad_usage("the count of a counter's values must be at least 1"));
+            }
+            let mut stop = StopSignal::listen()?;
+            let builder = lease.agent(global)?.counters_only().counter_reserve(Duration::ZERO);
+            let connect = builder.connect_timeout(CONNECT_TIMEOUT).connect();
+            let counter = stop.interrupts(connect).await?.map_err(with_next_step)?.counter(name);
+            return stop.interrupts(print_values(&counter, count, format)).await?;
+        }
         match kind {
-            IdKind::Uuid7 => stream(count, format, one_by_one(flakelease_agent::uuid7)),
-            IdKind::Ulid => stream(count, format, one_by_one(flakelease_agent::ulid)),
+            IdKind::Uuid7 => stream(count, format, one_by_one(flakelease_agent::uuid7)).map(drop),
+            IdKind::Ulid => stream(count, format, one_by_one(flakelease_agent::ulid)).map(drop),
             IdKind::Snowflake => {
                 let mut stop = StopSignal::listen()?;
                 let builder = lease.agent(global)?.connect_timeout(CONNECT_TIMEOUT);
@@ -79,7 +103,29 @@ pub(super) async fn print_and_release(
 }
 
 pub(super) fn print(agent: &Agent, count: u64, format: Format) -> Result<()> {
-    stream(count, format, |size| Ok(through_halts(agent, size)?))
+    stream(count, format, |size| Ok(through_halts(agent, size)?)).map(drop)
+}
+
+/// Takes exactly the values that it prints, so that one run follows another with no gap. If the
+/// counter cannot give them all, it prints those that it was given.
+async fn print_values(counter: &Counter, mut left: u64, format: Format) -> Result<()> {
+    while left > 0 {
+        let mut values = vec![0; left.min(SEGMENT) as usize];
+        let outcome = counter.fill_timeout(&mut values, COUNTER_WAIT).await;
+        if outcome.is_err() {
+            values.truncate(counter.held() as usize);
+            counter.fill(&mut values)?;
+        }
+        left -= values.len() as u64;
+        let (count, mut values) = (values.len() as u64, values.into_iter());
+        // On a thread of its own, so that a signal is heard while stdout blocks.
+        let print = move || stream(count, format, |size| Ok(values.by_ref().take(size).collect()));
+        if tokio::task::spawn_blocking(print).await?? == Reader::Gone {
+            break;
+        }
+        outcome?;
+    }
+    Ok(())
 }
 
 fn through_halts(agent: &Agent, size: usize) -> Result<Vec<Id>, MintError> {
@@ -106,7 +152,7 @@ fn stream<T: Display>(
     mut left: u64,
     format: Format,
     mut batch: impl FnMut(usize) -> Result<Vec<T>>,
-) -> Result<()> {
+) -> Result<Reader> {
     let mut lines = String::new();
     while left > 0 {
         let size = left.min(BATCH as u64);
@@ -120,8 +166,8 @@ fn stream<T: Display>(
             }
         }
         if output::write(lines.as_bytes())? == Reader::Gone {
-            break;
+            return Ok(Reader::Gone);
         }
     }
-    Ok(())
+    Ok(Reader::Reading)
 }

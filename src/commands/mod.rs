@@ -6,6 +6,7 @@ pub(crate) mod bounds;
 pub(crate) mod certs;
 pub(crate) mod cluster;
 pub(crate) mod completions;
+pub(crate) mod counter;
 pub(crate) mod dev;
 pub(crate) mod inspect;
 pub(crate) mod lease;

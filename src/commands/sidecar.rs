@@ -1,13 +1,15 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use flakelease_agent::sidecar::{self, Options};
+use flakelease_common::parse_duration;
 
 use crate::flags::{Global, LeaseFlags, Protection, listen_address};
 use crate::process::StopSignal;
 
-/// Hold one lease, and serve its IDs over HTTP to programs in any language
+/// Hold one lease, and serve its IDs and counters over HTTP to programs in any language
 ///
 /// It starts whether or not the cluster is up, and is ready once it can mint. --ca and the token
 /// are for the cluster; --cert, --key and --tokens are for its own clients.
@@ -15,7 +17,8 @@ use crate::process::StopSignal;
 #[command(after_help = "Examples:
   flakelease sidecar --holder orders
   flakelease sidecar --unix /run/ids.sock --workers 4
-  curl 'http://127.0.0.1:7600/v1/ids?count=3'")]
+  curl 'http://127.0.0.1:7600/v1/ids?count=3'
+  curl 'http://127.0.0.1:7600/v1/counters/invoices'")]
 pub(crate) struct Sidecar {
     /// Where to serve IDs; 127.0.0.1:7600 unless this or --unix is given. Port 0 takes a free one
     #[arg(long, value_name = "HOST:PORT", value_parser = listen_address)]
@@ -29,6 +32,14 @@ pub(crate) struct Sidecar {
     #[arg(long, value_name = "HOST:PORT", value_parser = listen_address)]
     monitor_listen: Option<SocketAddr>,
 
+    /// Take no lease, and serve no Snowflakes
+    #[arg(long)]
+    counters_only: bool,
+
+    /// How long the values that it holds of each counter should last, through an outage
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "10m")]
+    counter_reserve: Duration,
+
     #[command(flatten)]
     lease: LeaseFlags,
 
@@ -39,7 +50,8 @@ pub(crate) struct Sidecar {
 impl Sidecar {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let mut stop = StopSignal::listen()?;
-        let agent = self.lease.agent(global)?;
+        let agent = self.lease.agent(global)?.counter_reserve(self.counter_reserve);
+        let agent = if self.counters_only { agent.counters_only() } else { agent };
         let mut options = Options::default();
         options.listen = self.listen;
         options.unix = self.unix;

@@ -4,11 +4,11 @@ use anyhow::Result;
 use flakelease_common::format_duration;
 use flakelease_coordinator::api;
 
-use super::pool;
+use super::{counter, pool};
 use crate::flags::Global;
 use crate::output::{self, or_dash};
 
-/// Show the members, their lag and clocks, and how full the pools are
+/// Show the members, their lag and clocks, and how full the pools and counters are
 ///
 /// Exits with 1 if the cluster has no leader, or has not been initialised, or if the endpoints
 /// belong to more than one cluster.
@@ -44,6 +44,12 @@ pub(super) fn describe(status: &api::Status) -> String {
     }
     if !status.pools.is_empty() {
         parts.push(pool::table(&status.pools));
+    }
+    if !status.counters.is_empty() {
+        let hidden = status.counter_count.saturating_sub(status.counters.len() as u64);
+        let more =
+            (hidden > 0).then(|| format!("\nand {hidden} more: see `flakelease counter list`"));
+        parts.push(counter::table(&status.counters) + &more.unwrap_or_default());
     }
     parts.extend(status.advice.iter().map(|advice| output::printable(advice).into_owned()));
     parts.join("\n\n")

@@ -7,6 +7,7 @@ mod support;
 mod backup;
 mod bad_input;
 mod compatibility;
+mod counters;
 mod dev;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod dns;

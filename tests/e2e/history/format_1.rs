@@ -21,6 +21,9 @@ fn what_needs_format_2_is_refused_with_the_next_step_and_works_after_it() {
             "cluster limits --max-skew 1s",
             "pool create solo --independent",
             "pool set solo --independent false",
+            "counter create invoices",
+            "counter show invoices",
+            "mint --counter invoices",
         ],
     );
 

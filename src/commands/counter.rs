@@ -1,0 +1,218 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use flakelease_common::{Rate, WallTime};
+use flakelease_coordinator::CounterChange;
+use flakelease_coordinator::api::{CounterInfo, NewCounter};
+use serde_json::json;
+
+use crate::flags::{Global, bad_usage};
+use crate::output::{self, or_dash};
+use crate::settings::only_if_typed;
+
+/// Make, show and change counters: short, dense numbers that no restore repeats
+///
+/// A counter never passes its line, which starts one day's values ahead and rises at its rate. A
+/// restore skips to the line, so a backup of any age is safe.
+#[derive(Debug, clap::Subcommand)]
+#[command(after_help = "Example:
+  flakelease counter create invoices --start 1000 --max-rate 10000/day")]
+pub(crate) enum Counter {
+    /// Make a counter. One that takes a deleted counter's name goes on from its place
+    #[command(after_help = "Examples:
+  flakelease counter create orders
+  flakelease counter create invoices --start 1000 --max-rate 10000/day
+  flakelease counter create tickets --max 2147483647")]
+    Create {
+        /// Letters, digits, `-`, `_` and `.`
+        name: String,
+
+        /// Its first value; 1 unless given. After a restore, a new name needs it
+        #[arg(long, value_name = "N", value_parser = value, allow_negative_numbers = true)]
+        start: Option<u64>,
+
+        /// Its highest average rate, such as 1000/s, 500/h or 10000/day. A lower one leaves a
+        /// smaller gap at a restore. Unless given, 1000/s, or what makes --max last 20 years
+        #[arg(long, value_name = "RATE")]
+        max_rate: Option<Rate>,
+
+        /// Its highest value, such as 2147483647 for a 32-bit column
+        #[arg(long, value_name = "N", value_parser = value, allow_negative_numbers = true)]
+        max: Option<u64>,
+    },
+
+    /// List the counters
+    #[command(after_help = "Example:
+  flakelease counter list --json")]
+    List,
+
+    /// Show a counter, where a restore would skip to, and how long it lasts
+    #[command(after_help = "Example:
+  flakelease counter show invoices")]
+    Show {
+        /// The counter
+        name: String,
+    },
+
+    /// Raise a counter's rate, change its maximum, or skip ahead
+    #[command(after_help = "Examples:
+  flakelease counter set invoices --max-rate 50000/day --backup flakelease.backup
+  flakelease counter set tickets --max 9007199254740991")]
+    Set {
+        /// The counter
+        name: String,
+
+        /// Skip ahead to this value. Agents first use up the lower ones that they hold
+        #[arg(long, value_name = "N", value_parser = value, allow_negative_numbers = true)]
+        start: Option<u64>,
+
+        /// Its rate from now on. It can only be raised
+        #[arg(long, value_name = "RATE")]
+        max_rate: Option<Rate>,
+
+        /// Its highest value
+        #[arg(long, value_name = "N", value_parser = value, allow_negative_numbers = true)]
+        max: Option<u64>,
+
+        /// First save a backup with the change here. A higher rate needs it, and so does a start
+        /// beyond the line
+        #[arg(long, value_name = "FILE")]
+        backup: Option<PathBuf>,
+    },
+
+    /// Delete a counter. Agents use up the values that they hold
+    #[command(after_help = "Example:
+  flakelease counter delete invoices")]
+    Delete {
+        /// The counter
+        name: String,
+    },
+}
+
+impl Counter {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let (admin, format) = (global.admin()?, global.format);
+        let counter = match self {
+            Self::Create { name, start, max_rate, max } => {
+                let mut new = NewCounter::new(name);
+                // A variable would answer the question that a restored cluster asks.
+                (new.start, new.max_rate, new.max) =
+                    (only_if_typed("--start", start), max_rate, max);
+                let counter = admin.create_counter(&new).await?;
+                warn_of_inheritance(&new, &counter);
+                warn_of_early_end(&counter);
+                counter
+            }
+            Self::Set { name, start, max_rate, max, backup } => {
+                let mut change = CounterChange::default();
+                change.start = only_if_typed("--start", start);
+                change.max_rate = only_if_typed("--max-rate", max_rate);
+                change.max = only_if_typed("--max", max);
+                if change == CounterChange::default() {
+                    return Err(bad_usage("give --max-rate, --max or --start"));
+                }
+                change.backup = backup;
+                let counter = admin.set_counter(&name, &change).await?;
+                if let Some(backup) = &change.backup {
+                    output::note(format_args!(
+                        "Saved {}, which has this change. Discard older backups: a restore from one \
+                         with a lower line would repeat values.",
+                        backup.display()
+                    ));
+                }
+                warn_of_early_end(&counter);
+                counter
+            }
+            Self::Show { name } => admin.counter(&name).await?,
+            Self::List => {
+                let mut page = admin.counters(None).await?;
+                let mut counters = std::mem::take(&mut page.counters);
+                while let Some(after) = &page.next {
+                    page = admin.counters(Some(after)).await?;
+                    counters.append(&mut page.counters);
+                }
+                return format.report(&json!({ "counters": counters }), |_| table(&counters));
+            }
+            Self::Delete { name } => {
+                admin.delete_counter(&name).await?;
+                return format.report(&json!({ "name": name }), |_| {
+                    format!("deleted the counter {name}; another of that name would go on above it")
+                });
+            }
+        };
+        format.report(&counter, describe)
+    }
+}
+
+/// Reads one of a counter's values.
+fn value(text: &str) -> Result<u64, String> {
+    let number = text.trim().parse::<i64>().ok().and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| format!("write a whole number from 0 to {}, in plain digits", i64::MAX))
+}
+
+fn warn_of_inheritance(asked: &NewCounter, CounterInfo { name, next, max_rate, .. }: &CounterInfo) {
+    let other_rate = asked.max_rate.is_some_and(|rate| rate.per_day() != max_rate.per_day());
+    if other_rate || *next != asked.start.unwrap_or(1) {
+        output::warn(format_args!(
+            "counter {name} goes on from {next}, at {max_rate}: a deleted counter leaves its place \
+             and its line to the next of its name."
+        ));
+    }
+}
+
+fn warn_of_early_end(counter: &CounterInfo) {
+    if let Some(end) = counter.early_end() {
+        let CounterInfo { name, max_rate, .. } = counter;
+        output::warn(format_args!(
+            "at {max_rate}, the line of counter {name} passes its maximum on {}, in less than 20 \
+             years. A restore after that exhausts the counter, however few values were used.",
+            date(end)
+        ));
+    }
+}
+
+fn date(time: WallTime) -> String {
+    time.to_string().split('T').next().unwrap_or_default().to_owned()
+}
+
+pub(super) fn table(counters: &[CounterInfo]) -> String {
+    let rows = counters.iter().map(|counter| {
+        let CounterInfo { name, next, max_rate, line, max, .. } = counter;
+        [name.clone(), next.to_string(), max_rate.to_string(), line.to_string(), or_dash(*max)]
+    });
+    output::table(["COUNTER", "NEXT", "RATE", "LINE", "MAX"], rows)
+}
+
+fn describe(counter: &CounterInfo) -> String {
+    let CounterInfo { name, next, max_rate, line, max, restore_skips_to, now, .. } = counter;
+    let passes = |at: Option<WallTime>| match at {
+        Some(at) if at <= *now => format!("already, since {}", date(at)),
+        Some(at) => format!("on {}", date(at)),
+        None => "after the year 9999".to_owned(),
+    };
+    let summary = output::fields([
+        ("counter", name.clone()),
+        ("next value", next.to_string()),
+        ("max rate", max_rate.to_string()),
+        ("maximum", max.map_or_else(|| "none".to_owned(), |max| max.to_string())),
+        ("line", line.to_string()),
+    ]);
+    let at_once = counter.values_to_line().min(counter.values_to_max());
+    let now = match (counter.values_to_max(), max.is_some_and(|max| max < *restore_skips_to)) {
+        (0, _) => "It is exhausted: it has passed its maximum.".to_owned(),
+        (_, exhausts) => format!(
+            "It can give {at_once} values at once, and its line rises by {max_rate}.\n\
+             A restore today, from a backup of any age, would skip to {restore_skips_to}{}.",
+            if exhausts { ", and so exhaust it" } else { "" }
+        ),
+    };
+    let first = match max {
+        Some(_) => ("  the maximum", passes(counter.line_passes_max)),
+        None => ("  2^31, the limit of a 32-bit column,", passes(counter.line_passes_int32)),
+    };
+    let second = ("  2^53, above which JavaScript rounds,", passes(counter.line_passes_js_limit));
+    format!(
+        "{summary}\n\n{now}\nThe line, and so a restore, passes\n{}",
+        output::fields([first, second])
+    )
+}
