@@ -11,6 +11,8 @@ use crate::network::{LinkFault, Party};
 use crate::plan::{Kind, Pace, Rng};
 use crate::skew::Skew;
 
+/// One way. The product is made for round trips of up to twice this.
+const SLOWEST_LINK: Duration = Duration::from_millis(150);
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 /// What there is to aim at.
@@ -25,12 +27,13 @@ pub(crate) struct Targets {
     pub pace: Pace,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Disk {
-    #[default]
-    Sound,
     Slow(Duration),
+    /// No sync ends.
+    Hung,
     Failing,
+    Full,
 }
 
 /// The first five last until the end of their round.
@@ -41,6 +44,13 @@ pub(crate) enum Action {
     Pause(Party),
     Disk(Vec<Party>, Disk),
     Clock(Vec<Party>, Skew),
+    /// Their disks hang for `hang` first, so that there are writes to lose. They come back after
+    /// `outage`, or at the end of the round.
+    PowerCut {
+        nodes: Vec<Party>,
+        hang: Duration,
+        outage: Option<Duration>,
+    },
     /// Revokes leases that were just granted or renewed.
     Revoke,
     MoveLeader(u8),
@@ -48,10 +58,6 @@ pub(crate) enum Action {
     ChangeMembers(u8),
     /// Empties this member's disk, then replaces it.
     WipeNode(u8),
-    /// Lets the cluster go on for a TTL after a backup, wipes every node, and starts again.
-    Restore {
-        from_backup: bool,
-    },
 }
 
 pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
@@ -70,6 +76,7 @@ pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
     let cut = |from: &[Party], to: &[Party], one_way| {
         Action::Network(LinkFault::Cut { from: from.to_vec(), to: to.to_vec(), one_way })
     };
+    let one_node = |rng: &mut Rng| vec![Party::Node(if rng.random() { leader } else { follower })];
     let share = rng.random_range(0.1..0.5);
 
     match kind {
@@ -107,8 +114,8 @@ pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
             Action::Disk(nodes[..rng.random_range(1..=nodes.len())].to_vec(), slow)
         }
         Kind::FailingDisk => Action::Disk(vec![nodes[0]], Disk::Failing),
-        Kind::AgentClockBack => Action::Clock(vec![holder], step(-span(YEAR, pace, rng))),
-        Kind::AgentClockAhead => Action::Clock(vec![holder], step(span(YEAR, pace, rng))),
+        Kind::AgentClockBack => Action::Clock(vec![holder], Skew::step(-span(YEAR, pace, rng))),
+        Kind::AgentClockAhead => Action::Clock(vec![holder], Skew::step(span(YEAR, pace, rng))),
         Kind::AgentClockDrift => Action::Clock(vec![holder], drift(rng)),
         Kind::AgentClockFreeze => Action::Clock(vec![holder], FROZEN),
         Kind::FollowerClock => Action::Clock(vec![Party::Node(follower)], any_skew(pace, rng)),
@@ -119,35 +126,42 @@ pub(crate) fn aim(kind: Kind, seed: u64, targets: &Targets) -> Action {
             } else {
                 span(pace.takeover(), pace, rng)
             };
-            Action::Clock([nodes, agents].concat(), step(ms))
+            Action::Clock([nodes, agents].concat(), Skew::step(ms))
         }
         Kind::Revoke => Action::Revoke,
         Kind::MoveLeader => Action::MoveLeader(follower),
         Kind::ChangeMembers => Action::ChangeMembers(members[0]),
         Kind::WipeNode => Action::WipeNode(members[0]),
-        Kind::Restore => Action::Restore { from_backup: true },
-        Kind::WipeCluster => Action::Restore { from_backup: false },
-        _ => unreachable!("the simulator has a script for {kind}"),
+        Kind::PowerCut => power_cut(one_node(rng), pace, rng),
+        Kind::PowerCutAll => power_cut(nodes, pace, rng),
+        Kind::HungDisk => Action::Disk(one_node(rng), Disk::Hung),
+        Kind::FullDisk => Action::Disk(one_node(rng), Disk::Full),
+        Kind::SlowLinks => Action::Network(LinkFault::Slow(SLOWEST_LINK.mul_f64(2.0 * share))),
+        Kind::ResetAnswers => Action::Network(LinkFault::Reset(one_node(rng)[0])),
+        _ => unreachable!("{kind} has a script"),
     }
 }
 
-const FROZEN: Skew = Skew { drift: -1000, ..step(0) };
-
-const fn step(offset_ms: i64) -> Skew {
-    Skew { offset_ms, drift: 0, since: flakelease_common::WallTime::from_unix_ms(0) }
+fn power_cut(nodes: Vec<Party>, pace: Pace, rng: &mut Rng) -> Action {
+    let hang = if rng.random_ratio(1, 5) { 0.0 } else { rng.random_range(0.0..0.5) };
+    // A quick return meets the other nodes while they still follow the old leader.
+    let outage = rng.random::<bool>().then(|| Duration::from_millis(rng.random_range(1..300)));
+    Action::PowerCut { nodes, hang: pace.ttl.mul_f64(hang), outage }
 }
+
+const FROZEN: Skew = Skew { drift: -1000, ..Skew::step(0) };
 
 fn drift(rng: &mut Rng) -> Skew {
     let size = 10_f64.powf(rng.random_range(1.0..2.9)) as i64;
-    Skew { drift: if rng.random() { size } else { -size }, ..step(0) }
+    Skew { drift: if rng.random() { size } else { -size }, ..Skew::step(0) }
 }
 
 fn any_skew(pace: Pace, rng: &mut Rng) -> Skew {
     match rng.random_range(0..6) {
         0 => FROZEN,
         1 => drift(rng),
-        2 | 3 => step(span(YEAR, pace, rng)),
-        _ => step(-span(YEAR, pace, rng)),
+        2 | 3 => Skew::step(span(YEAR, pace, rng)),
+        _ => Skew::step(-span(YEAR, pace, rng)),
     }
 }
 
@@ -180,8 +194,12 @@ impl Action {
             Self::Disk(nodes, Disk::Slow(wait)) => {
                 format!("{}, {} a flush", list(nodes), format_duration(*wait))
             }
+            Self::Network(LinkFault::Slow(each_way)) => {
+                format!("round trips of {}", format_duration(*each_way * 2))
+            }
             Self::Kill(parties) | Self::Disk(parties, _) => list(parties),
-            Self::Pause(party) => party.to_string(),
+            Self::PowerCut { nodes, .. } => list(nodes),
+            Self::Pause(party) | Self::Network(LinkFault::Reset(party)) => party.to_string(),
             Self::Clock(parties, Skew { offset_ms: 0, drift, .. }) => {
                 format!("{}, at {}% of the true speed", list(parties), 100 + drift / 10)
             }
@@ -197,7 +215,6 @@ impl Action {
                 Party::Node(*node).to_string()
             }
             Self::Revoke => "leases in use".to_owned(),
-            Self::Restore { .. } => "every node".to_owned(),
         }
     }
 }

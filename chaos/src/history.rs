@@ -13,6 +13,7 @@ use flakelease_common::evidence::{Claim, Evidence};
 use flakelease_common::protocol::ErrorCode;
 use flakelease_common::{Epoch, Layout, Tick, Token, WallTime, WorkerId};
 use flakelease_coordinator::simulation::FindingKind;
+use flakelease_coordinator::simulation::wire::{EntryId, Holdings};
 use serde::{Deserialize, Serialize};
 
 use crate::agent_id::AgentId;
@@ -30,12 +31,19 @@ pub(crate) struct History {
     pub lowered_limits: bool,
     pub calls: Vec<Call>,
     pub bursts: Bursts,
+    /// How many of the IDs `next_id` gave with no reading of the clock.
+    pub fast_ids: u64,
     pub applied: Vec<Applied>,
+    /// What whole coordinators promised each other, in the order that it was seen.
+    pub raft: Vec<RaftEvent>,
+    pub waits: Vec<Wait>,
+    /// How many power cuts took something that had been written.
+    pub lossy_power_cuts: u64,
     pub faults: Vec<FaultRecord>,
     /// When a cluster had died for good, to be restored or founded anew; and when one heard
     /// evidence that must make it restore itself in place.
     pub restores: Vec<Moment>,
-    pub hidden_loss: Option<HiddenLoss>,
+    pub hidden_losses: Vec<HiddenLoss>,
     pub clones: Vec<Cloning>,
     /// The ticks in which a generator outside the cluster had a worker.
     pub reservations: Vec<(WorkerId, Range<Tick>)>,
@@ -79,6 +87,25 @@ impl History {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum RaftEvent {
+    /// A message reaches a node. It has these entries, each with a digest.
+    Asked { asks: Holdings, entries: Vec<(EntryId, u64)> },
+    /// The node's answer to the event with this number.
+    Promised { holds: Holdings, asked: usize },
+    /// A node has opened its data folder.
+    Started(Moment, Holdings),
+    /// Every disk was replaced with an old copy, which voids all promises.
+    PutBack,
+}
+
+/// A span in which a majority was healthy, and a client was asking it for a grant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Wait {
+    pub span: Range<Moment>,
+    pub healthy: Vec<u8>,
+}
+
 /// A history was lost, and the cluster that followed was not told, or not told enough.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct HiddenLoss {
@@ -116,7 +143,7 @@ pub(crate) struct Cloning {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Call {
     pub request: Request,
-    /// The agent that sent it. Only the simulator can tell an agent from its clone.
+    /// The agent that sent it. Only a simulator can tell an agent from its clone.
     pub by: Option<AgentId>,
     pub evidence: Option<Shown>,
     /// No earlier than the caller sent it, and no later than the cluster saw it.
@@ -124,7 +151,7 @@ pub(crate) struct Call {
     pub answer: CallResult,
     /// No earlier than the cluster answered, and no later than the caller could know.
     pub answered: Moment,
-    /// When the agent took the answer in. Only the simulator can know.
+    /// When the agent took the answer in. Only a simulator can know.
     pub heard: Moment,
 }
 

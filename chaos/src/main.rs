@@ -7,14 +7,21 @@ mod fault;
 mod history;
 mod ids;
 mod moment;
+mod mutex;
 mod network;
+mod origin;
 mod os;
 mod outcome;
 mod plan;
+mod raft;
 mod report;
+mod rig;
 mod sabotage;
+mod series;
 mod sim;
 mod skew;
+mod stray;
+mod torn;
 mod wrong;
 
 use std::fs::File;
@@ -25,18 +32,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser};
-use flakelease_common::{WallTime, format_duration, parse_duration};
+use clap::error::ErrorKind as Usage;
+use clap::{Args, CommandFactory, Parser};
+use flakelease_common::{format_duration, parse_duration};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::outcome::{Outcome, grouped};
-use crate::plan::{Kind, Pace};
+use crate::plan::{Engine, Pace};
 use crate::sabotage::{Rules, SABOTAGES, Sabotage};
 
 /// The pool that every run mints from.
 const POOL: &str = "chaos";
-/// Its layout's origin: far enough back for a clock that is a year behind.
-const ORIGIN: WallTime = WallTime::from_unix_ms(1_600_000_000_000);
 
 /// Runs flakelease under faults, and checks every ID that it mints.
 ///
@@ -54,20 +60,21 @@ enum Cli {
         #[command(flatten)]
         common: Common,
     },
+    /// Runs whole coordinators, Raft and storage included, over a simulated network, disk and clock.
+    #[command(after_help = "Example: flakelease-chaos raft --seeds 200")]
+    Raft {
+        /// How many seeds to run, counting up from --seed.
+        #[arg(long, env = "FLAKELEASE_SEEDS", default_value_t = 200)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        seeds: u64,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Runs real coordinators and agents as processes, with a proxy on every link.
     #[command(after_help = "Example: flakelease-chaos cluster --nodes 5 --report chaos.html")]
     Cluster {
-        /// How many coordinators.
-        #[arg(long, env = "FLAKELEASE_NODES", default_value_t = 3)]
-        #[arg(value_parser = PossibleValuesParser::new(["3", "5"]).try_map(|n| n.parse::<u8>()))]
-        nodes: u8,
-        /// How long the faults go on. A run that has shown nothing yet takes up to 90s more.
-        #[arg(long, env = "FLAKELEASE_DURATION", default_value = "1m")]
-        #[arg(value_parser = parse_duration)]
-        duration: Duration,
-        /// The TTL of the leases, which sets the pace of all else. Raise it on a slow machine.
-        #[arg(long, default_value = "1s", value_parser = parse_ttl)]
-        ttl: Duration,
+        #[command(flatten)]
+        size: Size,
         #[command(flatten)]
         common: Common,
     },
@@ -77,6 +84,28 @@ enum Cli {
     /// One process of a cluster run.
     #[command(hide = true)]
     Child,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Size {
+    /// How many coordinators.
+    #[arg(long, env = "FLAKELEASE_NODES", default_value_t = 3)]
+    #[arg(value_parser = PossibleValuesParser::new(["3", "5"]).try_map(|n| n.parse::<u8>()))]
+    nodes: u8,
+    /// How long the faults go on. A run that has shown nothing yet takes up to 90s more.
+    #[arg(long, env = "FLAKELEASE_DURATION", default_value = "1m")]
+    #[arg(value_parser = parse_duration)]
+    duration: Duration,
+    /// The TTL of the leases, which sets the pace of all else. Raise it on a slow machine.
+    #[arg(long, default_value = "1s", value_parser = parse_ttl)]
+    ttl: Duration,
+    /// How many IDs a second each agent's busiest thread asks next_id for.
+    #[arg(long, default_value_t = 20_000, value_name = "IDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=100_000_000))]
+    load: u64,
+    /// Puts TLS on every link, and has every caller show a token or a certificate.
+    #[arg(long)]
+    tls: bool,
 }
 
 #[derive(Args)]
@@ -97,9 +126,10 @@ struct Common {
 
 fn main() -> ExitCode {
     let result = match Cli::parse() {
-        Cli::Sim { seeds, common } => common.judge(|| Ok(simulate(seeds, &common))),
-        Cli::Cluster { nodes, duration, ttl, common } => {
-            common.judge(|| run_cluster(nodes, duration, ttl, &common))
+        Cli::Sim { seeds, common } => common.simulate(Engine::Sim, seeds),
+        Cli::Raft { seeds, common } => common.simulate(Engine::Raft, seeds),
+        Cli::Cluster { size, common } => {
+            common.judge(Engine::Cluster, || run_cluster(&size, &common))
         }
         Cli::Child => cluster::child::main().map(|()| ExitCode::SUCCESS),
         Cli::Sabotages => {
@@ -114,7 +144,11 @@ fn main() -> ExitCode {
 }
 
 impl Common {
-    fn judge(&self, run: impl FnOnce() -> Result<Outcome>) -> Result<ExitCode> {
+    fn judge(&self, engine: Engine, run: impl FnOnce() -> Result<Outcome>) -> Result<ExitCode> {
+        if let Some(Sabotage { name, .. }) = self.sabotage.filter(|it| !it.suits(engine)) {
+            let cause = format!("this engine cannot catch {name}: use `flakelease-chaos raft`");
+            Cli::command().error(Usage::InvalidValue, cause).exit();
+        }
         // Made first, so that a wrong path does not cost a long run its report.
         let create = |path: &PathBuf| {
             File::create(path).with_context(|| format!("cannot write {}", path.display()))
@@ -122,7 +156,7 @@ impl Common {
         let report = self.report.as_ref().map(create).transpose()?;
         let started = Instant::now();
         let outcome = run()?;
-        // Apart from the result, which a seed of `sim` repeats to the byte.
+        // Apart from the result, which a simulated seed repeats to the byte.
         let (seconds, memory) = (started.elapsed().as_secs_f64(), os::peak_memory() >> 20);
         eprintln!("Ran and checked in {seconds:.1}s, with {memory} MiB at the peak.");
         print(&if self.json { format!("{:#}\n", outcome.json()) } else { outcome.text() })?;
@@ -137,32 +171,37 @@ impl Common {
         let sabotage = self.sabotage.map(|sabotage| format!(" --sabotage {}", sabotage.name));
         format!("flakelease-chaos {words} --seed {seed}{}", sabotage.unwrap_or_default())
     }
-}
 
-fn simulate(seeds: u64, common: &Common) -> Outcome {
-    let rules = Rules(common.sabotage);
-    let bar = progress_bar(seeds, "{human_pos}/{human_len} seeds, {eta} left");
-    let series =
-        sim::run(common.seed..=common.seed.saturating_add(seeds - 1), rules, || bar.inc(1));
-    bar.finish_and_clear();
-    let shown = series.failed.unwrap_or(common.seed);
-    let plural = if series.seeds == 1 { "" } else { "s" };
-    Outcome {
-        subject: format!("{} simulated seed{plural}", grouped(series.seeds)),
-        kinds: Kind::all().collect(),
-        findings: series.findings,
-        history: sim::simulate(shown, rules),
-        replay: common.replay("sim --seeds 1", shown),
+    fn simulate(&self, engine: Engine, seeds: u64) -> Result<ExitCode> {
+        let (name, simulate): (_, series::Simulate) = match engine {
+            Engine::Raft => ("raft", raft::simulate),
+            _ => ("sim", sim::simulate),
+        };
+        self.judge(engine, || {
+            let (rules, last) = (Rules(self.sabotage), self.seed.saturating_add(seeds - 1));
+            let bar = progress_bar(seeds, "{human_pos}/{human_len} seeds, {eta} left");
+            let series = series::run(simulate, self.seed..=last, rules, || bar.inc(1));
+            bar.finish_and_clear();
+            let shown = series.failed.unwrap_or(self.seed);
+            let plural = if series.seeds == 1 { "" } else { "s" };
+            Ok(Outcome {
+                subject: format!("{} simulated seed{plural}", grouped(series.seeds)),
+                engine,
+                findings: series.findings,
+                history: simulate(shown, rules),
+                replay: self.replay(&format!("{name} --seeds 1"), shown),
+            })
+        })
     }
 }
 
-fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) -> Result<Outcome> {
-    let rules = Rules(common.sabotage);
+fn run_cluster(size: &Size, common: &Common) -> Result<Outcome> {
+    let (Size { nodes, duration, ttl, load, tls }, rules) = (*size, Rules(common.sabotage));
     let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
     let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
     let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
     let pace = Pace { ttl, max_skew: ttl / 2 };
-    let settings = cluster::Settings { nodes, duration, pace, seed: common.seed, rules };
+    let settings = cluster::Settings { nodes, duration, pace, load, tls, seed: common.seed, rules };
     let history = cluster::run(settings, dir.path(), &bar)?;
     bar.set_message("checking");
     let findings = check::check(&history);
@@ -171,13 +210,16 @@ fn run_cluster(nodes: u8, duration: Duration, ttl: Duration, common: &Common) ->
         eprintln!("The logs and the data folders are kept in {}", dir.keep().display());
     }
     let [duration, ttl] = [duration, ttl].map(|span| format_duration(span).replace(' ', ""));
+    let tls = if tls { " --tls" } else { "" };
     Ok(Outcome {
         subject: format!("{nodes} nodes and {} agents", cluster::AGENTS),
-        kinds: Kind::all().filter(|kind| kind.suits_processes()).collect(),
+        engine: Engine::Cluster,
         findings,
         history,
         replay: common.replay(
-            &format!("cluster --nodes {nodes} --duration {duration} --ttl {ttl}"),
+            &format!(
+                "cluster --nodes {nodes} --duration {duration} --ttl {ttl} --load {load}{tls}"
+            ),
             common.seed,
         ),
     })

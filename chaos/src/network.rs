@@ -1,4 +1,4 @@
-//! What happens to a message on its way, for both engines. Every link has two directions.
+//! What happens to a message on its way, in every engine. Every link has two directions.
 
 use std::fmt;
 use std::time::Duration;
@@ -33,6 +33,10 @@ pub(crate) enum LinkFault {
     Lose(f64),
     /// This share of all messages comes again, up to this much later.
     Repeat(f64, Duration),
+    /// Every message takes this much longer.
+    Slow(Duration),
+    /// This party's requests arrive, and each connection is then reset in place of the answer.
+    Reset(Party),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,6 +77,23 @@ impl Network {
         cuts.map(|(.., met)| *met = true).count() > 0
     }
 
+    /// Whether the answer to a request of `caller` is lost to a reset.
+    pub(crate) fn resets(&mut self, caller: Party) -> bool {
+        let is_aimed = |fault: &LinkFault| matches!(fault, LinkFault::Reset(it) if *it == caller);
+        let resets = self.faults.iter_mut().filter(|(_, link_fault, _)| is_aimed(link_fault));
+        resets.map(|(.., met)| *met = true).count() > 0
+    }
+
+    /// Whether every request from one to the other gets its answer, in a usual time.
+    pub(crate) fn is_sound(&self, from: Party, to: Party) -> bool {
+        self.faults.iter().all(|(_, link_fault, _)| match link_fault {
+            LinkFault::Cut { .. } => !link_fault.cuts(from, to) && !link_fault.cuts(to, from),
+            LinkFault::Reset(caller) => *caller != from,
+            LinkFault::Delay(..) | LinkFault::Lose(_) => false,
+            LinkFault::Repeat(..) | LinkFault::Slow(_) => true,
+        })
+    }
+
     pub(crate) fn carry(&mut self, from: Party, to: Party, rng: &mut Rng) -> Transit {
         let mut transit = Transit { lost: self.blocks(from, to), ..Transit::default() };
         for (_, link_fault, met) in &mut self.faults {
@@ -85,6 +106,7 @@ impl Network {
                 LinkFault::Repeat(share, most) if rng.random_bool(share) => {
                     transit.copy = Some(most.mul_f64(rng.random::<f64>().powi(2)));
                 }
+                LinkFault::Slow(each_way) => transit.delay += each_way,
                 _ => continue,
             }
             *met = true;

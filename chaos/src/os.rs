@@ -2,6 +2,55 @@
 #![allow(unsafe_code)]
 
 use std::process::Child;
+use std::sync::OnceLock;
+
+use flakelease_common::WallTime;
+
+static SKEW: OnceLock<Box<dyn Fn(WallTime) -> WallTime + Send + Sync>> = OnceLock::new();
+
+/// Has each reading of the time of day in this process go through `skew`, as libfaketime would.
+/// It does nothing where libc cannot be replaced. The machine's own clock is never touched.
+pub(crate) fn skew_system_clock(skew: impl Fn(WallTime) -> WallTime + Send + Sync + 'static) {
+    if cfg!(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))) {
+        SKEW.get_or_init(|| Box::new(skew));
+    }
+}
+
+pub(crate) fn is_system_clock_skewed() -> bool {
+    SKEW.get().is_some()
+}
+
+/// Takes the place of libc's function for all the code in this binary.
+///
+/// # Safety
+/// `time` must be valid for a write, as for libc's.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clock_gettime(
+    clock: libc::clockid_t,
+    time: *mut libc::timespec,
+) -> libc::c_int {
+    type Real = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> libc::c_int;
+    static REAL: OnceLock<Real> = OnceLock::new();
+    // SAFETY: the name ends in a zero, and glibc's function of that name has this type.
+    let real = REAL.get_or_init(|| unsafe {
+        std::mem::transmute::<*mut libc::c_void, Real>(libc::dlsym(
+            libc::RTLD_NEXT,
+            c"clock_gettime".as_ptr(),
+        ))
+    });
+    // SAFETY: the caller vouches for `time`.
+    let status = unsafe { real(clock, time) };
+    if let Some(skew) = SKEW.get().filter(|_| status == 0 && clock == libc::CLOCK_REALTIME) {
+        // SAFETY: the same, and libc has just filled it in.
+        let time = unsafe { &mut *time };
+        let truth = time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000;
+        let ms = skew(WallTime::from_unix_ms(truth)).unix_ms();
+        time.tv_sec = (ms / 1000) as libc::time_t;
+        time.tv_nsec = (ms % 1000 * 1_000_000) as libc::c_long + time.tv_nsec % 1_000_000;
+    }
+    status
+}
 
 /// Stops or continues a child, as SIGSTOP and SIGCONT do.
 pub(crate) fn set_paused(child: &mut Child, paused: bool) {

@@ -8,14 +8,13 @@ use serde_json::json;
 
 use crate::check::{Check, Findings, Verdict};
 use crate::history::History;
-use crate::plan::Kind;
+use crate::plan::{Engine, Kind};
 
 #[derive(Debug)]
 pub(crate) struct Outcome {
     /// What ran, in a few words.
     pub subject: String,
-    /// The kinds of fault that the engine has.
-    pub kinds: Vec<Kind>,
+    pub engine: Engine,
     pub findings: Findings,
     /// The history for the timeline: of many seeds, the first that failed, or else the first.
     pub history: History,
@@ -52,16 +51,16 @@ impl Outcome {
     /// The engine's kinds of fault that this run did not plan, or that touched nothing.
     fn untried(&self) -> Vec<Kind> {
         let fired = |kind: &Kind| self.findings.faults.get(kind).is_some_and(|it| it.fired > 0);
-        self.kinds.iter().copied().filter(|kind| !fired(kind)).collect()
+        self.engine.kinds().filter(|kind| !fired(kind)).collect()
     }
 
     /// What ran, and how much of the engine it used.
     pub(crate) fn headline(&self) -> String {
-        let (all, untried) = (self.kinds.len(), self.untried().len());
+        let (all, untried) = (self.engine.kinds().count(), self.untried().len());
         format!("{}, {} of {all} kinds of fault", self.subject, all - untried)
     }
 
-    pub(crate) fn figures(&self) -> [(String, &'static str); 6] {
+    pub(crate) fn figures(&self) -> [(String, &'static str); 7] {
         let findings = &self.findings;
         [
             (findings.ids, "IDs"),
@@ -70,6 +69,7 @@ impl Outcome {
             (findings.adoptions, "adoptions"),
             (findings.handovers, "hand-overs"),
             (findings.faults_fired(), "faults fired"),
+            (findings.power_cuts(), "power cuts"),
         ]
         .map(|(number, name)| (grouped(number), name))
     }
@@ -80,7 +80,8 @@ impl Outcome {
             let result = breach.map_or("ok".into(), |b| format!("FAILED ({})", grouped(b.count)));
             Row { name, promise, result, example: breach.map(|breach| breach.first.clone()) }
         };
-        Check::ALL.map(row).into()
+        let made = Check::ALL.into_iter().filter(|(check, ..)| check.is_made_by(self.engine));
+        made.map(row).collect()
     }
 
     pub(crate) fn text(&self) -> String {
@@ -125,6 +126,7 @@ impl Outcome {
         json!({
             "verdict": self.verdict(),
             "ids": findings.ids,
+            "fast_path_ids": findings.fast_ids,
             "duplicates": findings.duplicates,
             "unpreventable_duplicates": findings.unpreventable,
             "leases": findings.leases,
@@ -132,8 +134,13 @@ impl Outcome {
             "alarms": findings.alarms,
             "handovers": findings.handovers,
             "faults": findings.faults_fired(),
-            "kinds": self.kinds.len(),
-            "kinds_fired": self.kinds.len() - self.untried().len(),
+            "power_cuts": findings.power_cuts(),
+            "power_cuts_that_lost_writes": findings.lossy_power_cuts,
+            "longest_wait_ms": Check::Available
+                .is_made_by(self.engine)
+                .then_some(findings.longest_wait.as_millis() as u64),
+            "kinds": self.engine.kinds().count(),
+            "kinds_fired": self.engine.kinds().count() - self.untried().len(),
             "kinds_untried": self.untried(),
             "faults_by_kind": findings.faults,
             "failed_checks": findings.breaches,

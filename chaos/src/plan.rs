@@ -1,7 +1,8 @@
 //! Which faults come when. A seed gives an endless series of rounds: in each, a few faults start
 //! and overlap, then all end, and a calm follows.
 //!
-//! Kinds are dealt from a shuffled deck, so that each comes once before any comes twice.
+//! Kinds are dealt from a shuffled deck, so that each comes once before any comes twice. Later
+//! decks have more power cuts, and fewer of the slow faults that end a cluster.
 //!
 //! The plan stays inside what the product's promise rests on. One coordinator at a time has a
 //! wrong clock, unless every clock steps together; a step of that kind ahead is short, and the
@@ -47,9 +48,9 @@ pub(crate) enum Kind {
     MoveLeader,
     ChangeMembers,
     WipeNode,
+    // From here to `Upgrade`, each has a script.
     Restore,
     WipeCluster,
-    // Only the simulator carries out the rest.
     OldBackup,
     RestoreTwice,
     RestoreAfterWait,
@@ -69,6 +70,37 @@ pub(crate) enum Kind {
     Reserve,
     Clone,
     Upgrade,
+    // These need whole coordinators.
+    PowerCut,
+    PowerCutAll,
+    HungDisk,
+    FullDisk,
+    SlowLinks,
+    ResetAnswers,
+}
+
+/// What carries the faults out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Engine {
+    Sim,
+    Raft,
+    Cluster,
+}
+
+impl Engine {
+    pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
+        KINDS.into_iter().map(|(kind, ..)| kind).filter(move |kind| match self {
+            Self::Sim => !(Kind::PowerCut..=Kind::ResetAnswers).contains(kind),
+            Self::Raft => *kind <= Kind::ResetAnswers,
+            // The memory of a real process cannot be copied.
+            Self::Cluster => *kind <= Kind::ResetAnswers && *kind != Kind::Clone,
+        })
+    }
+
+    /// The kinds in its deck. A cluster is upgraded at most once, so that is planned apart.
+    pub(crate) fn deck(self) -> impl Iterator<Item = Kind> {
+        self.kinds().filter(|kind| *kind != Kind::Upgrade)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -92,7 +124,7 @@ const POOLS: u8 = 64;
 const CLONES: u8 = 128;
 const WHOLE_CLUSTER: u8 = !AGENT_PROCESSES;
 
-const KINDS: [(Kind, Family, u8); 48] = [
+const KINDS: [(Kind, Family, u8); 54] = [
     (Kind::LeaderCutOff, Family::Network, PARTITION),
     (Kind::Split, Family::Network, PARTITION),
     (Kind::OneWay, Family::Network, PARTITION),
@@ -141,16 +173,28 @@ const KINDS: [(Kind, Family, u8); 48] = [
     (Kind::Reserve, Family::Operator, POOLS),
     (Kind::Clone, Family::Process, AGENT_PROCESSES | CLONES),
     (Kind::Upgrade, Family::Operator, 0),
+    (Kind::PowerCut, Family::Disk, NODE_PROCESSES),
+    (Kind::PowerCutAll, Family::Disk, NODE_PROCESSES),
+    (Kind::HungDisk, Family::Disk, NODE_PROCESSES),
+    (Kind::FullDisk, Family::Disk, NODE_PROCESSES),
+    (Kind::SlowLinks, Family::Network, 0),
+    (Kind::ResetAnswers, Family::Network, PARTITION),
 ];
 
 impl Kind {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        KINDS.into_iter().map(|(kind, ..)| kind)
+    /// Whether it takes several steps, and so is no single `Action`.
+    pub(crate) fn has_script(self) -> bool {
+        (Self::Restore..=Self::Upgrade).contains(&self)
     }
 
-    /// Whether both engines can carry it out.
-    pub(crate) fn suits_processes(self) -> bool {
-        self <= Self::WipeCluster
+    pub(crate) fn suits_format_1(self) -> bool {
+        use Kind::*;
+        !self.has_script()
+            || matches!(self, Restore | WipeCluster | OldBackup | RestoreTwice | RecreatePool)
+    }
+
+    pub(crate) fn cuts_power(self) -> bool {
+        matches!(self, Self::PowerCut | Self::PowerCutAll)
     }
 
     /// Whether it ends the cluster's history, for a restore or a mistake to follow.
@@ -213,11 +257,13 @@ pub(crate) struct Plan {
     pace: Pace,
     kinds: Vec<Kind>,
     deck: Vec<Kind>,
+    has_dealt: bool,
 }
 
 impl Plan {
     pub(crate) fn new(seed: u64, pace: Pace, kinds: impl Iterator<Item = Kind>) -> Self {
-        Self { rng: Rng::seed_from_u64(seed), pace, kinds: kinds.collect(), deck: Vec::new() }
+        let rng = Rng::seed_from_u64(seed);
+        Self { rng, pace, kinds: kinds.collect(), deck: Vec::new(), has_dealt: false }
     }
 
     /// Plans these kinds in place of the rest of the deck.
@@ -226,9 +272,13 @@ impl Plan {
     }
 
     pub(crate) fn next_round(&mut self) -> Round {
-        let Self { rng, pace, kinds, deck } = self;
+        let Self { rng, pace, kinds, deck, has_dealt } = self;
         if deck.is_empty() {
             deck.clone_from(kinds);
+            if std::mem::replace(has_dealt, true) {
+                deck.retain(|kind| !kind.loses_history() || rng.random_ratio(1, 4));
+                deck.extend(kinds.iter().filter(|kind| kind.cuts_power()).flat_map(|it| [*it; 2]));
+            }
             deck.shuffle(rng);
         }
         let (size, mut claimed, mut faults) = (rng.random_range(1..=5), 0, Vec::new());
@@ -257,16 +307,18 @@ mod tests {
 
     #[test]
     fn every_kind_comes_once_before_any_comes_twice() {
-        let mut plan = Plan::new(7, PACE, Kind::all());
+        let mut plan = Plan::new(7, PACE, Engine::Raft.kinds());
         let faults = std::iter::repeat_with(|| plan.next_round()).flat_map(|round| round.faults);
-        let mut kinds: Vec<_> = faults.map(|(kind, _)| kind).take(KINDS.len()).collect();
+        let all: Vec<_> = Engine::Raft.kinds().collect();
+        let mut kinds: Vec<_> = faults.map(|(kind, _)| kind).take(all.len()).collect();
         kinds.sort();
-        assert_eq!(kinds, KINDS.map(|(kind, ..)| kind));
+        assert_eq!(kinds, all);
+        assert!(KINDS.iter().enumerate().all(|(place, (kind, ..))| place == *kind as usize));
     }
 
     #[test]
     fn no_coordinator_clock_is_wrong_during_a_restore() {
-        let mut plan = Plan::new(7, PACE, Kind::all());
+        let mut plan = Plan::new(7, PACE, Engine::Raft.kinds());
         for round in std::iter::repeat_with(|| plan.next_round()).take(2000) {
             let has = |kinds: &[Kind]| round.faults.iter().any(|(kind, _)| kinds.contains(kind));
             let clocks = has(&[Kind::LeaderClock, Kind::FollowerClock, Kind::AllClocks]);

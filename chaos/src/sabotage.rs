@@ -4,7 +4,7 @@ use flakelease_common::safeguard::Safeguard::{self, *};
 use flakelease_common::safeguard::Safeguards;
 
 use crate::check::{Check, Findings};
-use crate::plan::Kind;
+use crate::plan::{Engine, Kind};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sabotage {
@@ -12,12 +12,12 @@ pub(crate) struct Sabotage {
     removes: &'static [Safeguard],
     /// The check that must fail. Others may fail too.
     pub caught_by: Check,
-    /// The fault that the rule is there for, if it is a rare one. The simulator plans it first.
-    pub needs: Option<Kind>,
+    /// The faults that the rule is there for, if they are rare. A simulator plans them first.
+    pub needs: [Option<Kind>; 2],
 }
 
 const fn sabotage(name: &'static str, removes: &'static [Safeguard], caught_by: Check) -> Sabotage {
-    Sabotage { name, removes, caught_by, needs: None }
+    Sabotage { name, removes, caught_by, needs: [None; 2] }
 }
 
 pub(crate) static SABOTAGES: &[Sabotage] = &[
@@ -74,11 +74,23 @@ pub(crate) static SABOTAGES: &[Sabotage] = &[
     sabotage("keep-token", &[RotateToken], Check::Clones).under(Kind::Clone),
     sabotage("use-old-reply", &[ReplyAges], Check::Clones).under(Kind::Clone),
     sabotage("claim-lost-window", &[DropClaim], Check::Evidence).under(Kind::Clone),
+    sabotage("ack-before-sync", &[AckAfterSync], Check::Durable).under(Kind::PowerCut),
+    sabotage("forget-vote", &[SaveVote], Check::Durable).under(Kind::KillFollower),
+    sabotage("leader-restore", &[LeaderStandsAgain], Check::Leaders).under(Kind::PowerCut),
+    sabotage("fixed-vote-timeout", &[VotesWaitForDisks], Check::Available)
+        .under(Kind::SlowDisk)
+        .under(Kind::KillLeader),
+    sabotage("deaf-leader", &[SilentWhenDeaf], Check::Available).under(Kind::ResetAnswers),
 ];
 
 impl Sabotage {
     const fn under(self, fault: Kind) -> Self {
-        Self { needs: Some(fault), ..self }
+        Self { needs: [Some(fault), self.needs[0]], ..self }
+    }
+
+    /// Whether the engine runs the code that it harms, and makes the check that it fails.
+    pub(crate) fn suits(&self, engine: Engine) -> bool {
+        self.caught_by.is_made_by(engine)
     }
 
     pub(crate) fn named(name: &str) -> Result<&'static Self, String> {
@@ -92,6 +104,11 @@ impl Sabotage {
 pub(crate) struct Rules(pub Option<&'static Sabotage>);
 
 impl Rules {
+    /// The faults of a simulated run's first round, if its sabotage asks for any.
+    pub(crate) fn first_faults(self) -> impl Iterator<Item = Kind> {
+        self.0.into_iter().flat_map(|sabotage| sabotage.needs).flatten()
+    }
+
     /// Whether there is no need to go on: a check has failed, and under sabotage, the right one.
     pub(crate) fn is_settled_by(self, findings: &Findings) -> bool {
         match self.0 {

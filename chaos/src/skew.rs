@@ -19,6 +19,10 @@ pub(crate) struct Skew {
 }
 
 impl Skew {
+    pub(crate) const fn step(offset_ms: i64) -> Self {
+        Self { offset_ms, drift: 0, since: WallTime::from_unix_ms(0) }
+    }
+
     /// An offset of up to `limit` either way, which a machine has whenever no fault is on it.
     pub(crate) fn standing(limit: Duration, rng: &mut Rng) -> Self {
         let limit = limit.as_millis() as i64;

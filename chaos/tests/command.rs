@@ -26,14 +26,14 @@ fn verdict(words: &str, expected: &str, code: i32) -> Value {
     json
 }
 
-fn survives(nodes: u8, seed: u8) {
+fn survives(nodes: u8, seed: u8, more: &str) {
     let json = verdict(
-        &format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED}"),
+        &format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED} {more}"),
         "pass",
         0,
     );
     assert_eq!(json["duplicates"], 0);
-    assert_eq!(json["kinds"], 29);
+    assert_eq!(json["kinds"], 53);
     assert_eq!(json["kinds_fired"], json["faults_by_kind"].as_object().unwrap().len());
     for figure in ["ids", "handovers", "faults"] {
         assert!(json[figure].as_u64() > Some(0), "{json}");
@@ -42,12 +42,12 @@ fn survives(nodes: u8, seed: u8) {
 
 #[test]
 fn a_real_cluster_of_three_repeats_no_id() {
-    survives(3, 1);
+    survives(3, 1, "");
 }
 
 #[test]
-fn a_real_cluster_of_five_repeats_no_id() {
-    survives(5, 2);
+fn a_real_cluster_of_five_with_tls_repeats_no_id() {
+    survives(5, 2, "--tls");
 }
 
 #[test]
@@ -58,6 +58,14 @@ fn an_ordinary_lease_yields_real_duplicates() {
         1,
     );
     assert!(json["duplicates"].as_u64() > Some(0), "{json}");
+}
+
+#[test]
+fn a_real_power_cut_takes_what_was_acknowledged_before_its_sync() {
+    let words = format!("cluster --duration 1s --sabotage ack-before-sync {UNHURRIED}");
+    let json = verdict(&words, "fail", 1);
+    assert!(json["power_cuts_that_lost_writes"].as_u64() > Some(0), "{json}");
+    assert!(json["failed_checks"]["durable"].is_object(), "{json}");
 }
 
 #[test]
@@ -96,7 +104,10 @@ fn a_short_run_says_how_many_kinds_of_fault_it_tried_and_names_the_others() {
 
 #[test]
 fn the_same_seeds_print_the_same_result() {
-    assert_eq!(run("sim --seeds 5 --json").1, run("sim --seeds 5 --json").1);
+    for words in ["sim --seeds 5 --json", "raft --seeds 5 --json"] {
+        let (first, second) = (run(words).1, run(words).1);
+        assert!(first == second && first.contains("power_cuts"), "{first}{second}");
+    }
 }
 
 #[test]
@@ -125,6 +136,9 @@ fn bad_input_is_refused_before_anything_runs() {
         ("cluster --duration 20", 2, "is not a duration"),
         ("cluster --ttl 1ms", 2, "from 200ms to 10s"),
         ("sim --seeds 0", 2, "--seeds"),
+        ("raft --seeds 0", 2, "--seeds"),
+        ("cluster --load 0", 2, "--load"),
+        ("sim --sabotage forget-vote", 2, "use `flakelease-chaos raft`"),
         ("sim --sabotage nothing", 2, "flakelease-chaos sabotages"),
         ("cluster --duration 1h --report no/such/folder.html", 1, "cannot write no/such"),
     ] {

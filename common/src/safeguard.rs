@@ -1,4 +1,4 @@
-//! The rules that uniqueness, order and fencing rest on, by name. Not a stable interface.
+//! The rules that uniqueness, order, fencing and failover rest on, by name. Not a stable interface.
 //!
 //! The chaos suite runs the shipped code with one rule removed, to prove that its checker notices.
 //! Where leaving a step out removes a rule, the step has a one-line guard on [`Safeguards`]. Where
@@ -6,6 +6,7 @@
 //!
 //! `Safeguards` is a type parameter and not a Cargo feature, because features unify across a
 //! workspace build. The product instantiates only [`Enforced`], whose guards fold to constants.
+//! Raft and storage ask the node's host instead, and the product's one host keeps every rule.
 
 use std::fmt::Debug;
 
@@ -74,6 +75,16 @@ pub enum Safeguard {
     RetireToken,
     /// Each grant raises the epoch.
     RaiseEpoch,
+    /// A node acknowledges an entry of the log only once it is on stable storage.
+    AckAfterSync,
+    /// A node saves each vote that it gives.
+    SaveVote,
+    /// A leader that restarts has to win another election.
+    LeaderStandsAgain,
+    /// A candidate waits for its votes for as long as the voters' disks need.
+    VotesWaitForDisks,
+    /// A leader that hears no majority stops sending, so that its followers can replace it.
+    SilentWhenDeaf,
     /// The agent mints no tick below its window's floor.
     MintFloor,
     /// The agent mints no tick at or above its acknowledged ceiling.

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use flakelease_common::SystemClock;
+use futures_util::FutureExt;
 
 use crate::admin::AdminError;
 use crate::api::BackupInfo;
 use crate::format;
 use crate::records::Backup;
+use crate::storage::disk::Disk;
+use crate::storage::file_system::FileSystem;
 use crate::storage::files;
 use crate::table::Limits;
 use crate::version::Format;
@@ -28,7 +30,7 @@ impl BackupInfo {
 /// # Errors
 /// If the file cannot be read, is damaged, or has a format that this release does not know.
 pub fn verify_backup(path: impl AsRef<Path>) -> Result<BackupInfo, AdminError> {
-    read(path.as_ref()).map(|(_, info)| info)
+    read(&FileSystem::default(), path.as_ref()).map(|(_, info)| info)
 }
 
 /// Writes a copy of a backup whose limits are at least these. Keep it in place of the original if a
@@ -44,10 +46,13 @@ pub fn copy_backup_with_limits(
 ) -> Result<BackupInfo, AdminError> {
     let limits = Limits { max_ttl, max_skew };
     limits.check()?;
-    let (bytes, _) = read(from.as_ref())?;
+    let disk = FileSystem::default();
+    let (bytes, _) = read(&disk, from.as_ref())?;
     let mut backup: Backup = format::decode(&bytes).expect("`read` has decoded it");
     backup.table.widen_limits(limits);
-    write(to.as_ref(), &format::encode(backup.table.format, &backup))
+    let bytes = format::encode(backup.table.format, &backup);
+    let written = write(&disk, to.as_ref(), &bytes).now_or_never();
+    written.expect("a real disk blocks until it is done")
 }
 
 /// A backup that `read` has accepted, in the fewest bytes. Format 1 repeats a lease for each of its
@@ -59,21 +64,28 @@ pub(crate) fn compact(bytes: Vec<u8>) -> Vec<u8> {
     format::encode(Format::V2, &format::decode::<Backup>(&bytes).expect("`read` has decoded it"))
 }
 
-pub(crate) fn read(path: &Path) -> Result<(Vec<u8>, BackupInfo), AdminError> {
-    let read = || fs::read(path).and_then(|bytes| describe(&bytes).map(|info| (bytes, info)));
+pub(crate) fn read(disk: &dyn Disk, path: &Path) -> Result<(Vec<u8>, BackupInfo), AdminError> {
+    let read =
+        || files::read(disk, path).and_then(|bytes| describe(&bytes).map(|info| (bytes, info)));
     read().map_err(|error| AdminError::Backup(format!("cannot use {}: {error}", path.display())))
 }
 
 /// An earlier backup at `path` is replaced only by a whole and sound one.
-pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<BackupInfo, AdminError> {
-    let write = || {
+pub(crate) async fn write(
+    disk: &dyn Disk,
+    path: &Path,
+    bytes: &[u8],
+) -> Result<BackupInfo, AdminError> {
+    let write = async {
         let info = describe(bytes)?;
         if fs::metadata(path).is_ok_and(|target| !target.is_file()) {
             return Err(io::Error::other("it exists, and is not a plain file"));
         }
-        files::replace(path, bytes, &SystemClock).map(|()| info)
+        files::replace(disk, path, bytes).await.map(|()| info)
     };
-    write().map_err(|error| AdminError::Backup(format!("cannot save {}: {error}", path.display())))
+    write
+        .await
+        .map_err(|error| AdminError::Backup(format!("cannot save {}: {error}", path.display())))
 }
 
 pub(crate) fn describe(bytes: &[u8]) -> io::Result<BackupInfo> {

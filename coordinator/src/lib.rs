@@ -29,12 +29,14 @@ mod ports;
 mod raft;
 mod records;
 mod refusal;
+mod running;
 mod service;
 #[cfg(any(test, feature = "simulation"))]
 #[doc(hidden)]
 pub mod simulation;
 mod storage;
 mod table;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod transfer;

@@ -1,4 +1,4 @@
-//! One coordinator node, put together and running.
+//! One coordinator node, serving on its ports.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,24 +6,17 @@ use std::time::Duration;
 
 use flakelease_common::SystemClock;
 use flakelease_common::net::server::serve;
-use openraft::async_runtime::WatchReceiver;
 use tokio::sync::oneshot;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 
 use crate::config::NodeConfig;
 use crate::error::NodeError;
 use crate::host::Host;
-use crate::metrics::Metrics;
 use crate::ports::{Port, Ports};
-use crate::raft::machine::{Apply, Machine, shipped_rules};
-use crate::raft::network::Network;
-use crate::raft::peers::Peers;
-use crate::raft::{self, Raft, compaction};
-use crate::records::Member;
+use crate::raft::machine::{Apply, shipped_rules};
 use crate::service::Service;
-use crate::storage::folder::Folder;
 use crate::table::check_name;
-use crate::{http, storage};
+use crate::{http, running};
 
 /// A running coordinator node. It needs a Tokio runtime with I/O and timers.
 ///
@@ -68,47 +61,8 @@ impl Node {
     ) -> Result<Self, NodeError> {
         check(&config)?;
         let Ports { client, peer, http: http_client } = Ports::bind(&config)?;
-        let metrics = Metrics::new();
-
-        let (dir, name) = (config.data_dir.clone(), config.name.clone());
-        let sync_seconds = metrics.sync_seconds.clone();
-        let open = spawn_blocking(move || {
-            let folder = Arc::new(Folder::open(&dir, name.as_deref(), host)?);
-            let stores = storage::open(&folder, sync_seconds);
-            Ok::<_, NodeError>((folder, stores.map_err(|error| NodeError::storage(dir, &error))?))
-        });
-        let (folder, (log, snapshot, applied)) = open.await.map_err(stopped)??;
-
-        let machine = Machine::new(applied, snapshot, apply, config.snapshot_every);
-        let replica = machine.replica.clone();
-        let peers =
-            Arc::new(Peers::new(folder.clone(), replica.clone(), http_client, config.heartbeat));
-        let settings = raft::config(config.heartbeat, config.snapshot_every);
-        let settings = Arc::new(settings.validate().map_err(stopped)?);
-        let (network, log_reader) = (Network::new(peers.clone()), log.reader.clone());
-        let raft = Raft::new(peers.me, settings, network, log, machine).await.map_err(stopped)?;
-        peers.raft_metrics.get_or_init(|| raft.metrics());
-
-        let (url, peer_url) = (client.url.to_string(), peer.url.to_string());
-        let me = Member { name: folder.identity().name, url, peer_url };
-        let (service, proposer) = Service::new(
-            me,
-            raft,
-            log_reader.clone(),
-            replica.clone(),
-            peers.clone(),
-            folder,
-            metrics,
-        );
-        let mut tasks = JoinSet::new();
-        peers.set_members(service.membership());
-        tasks.spawn(proposer);
-        tasks.spawn(service.clone().keep_pace());
-        tasks.spawn(compaction::run(service.raft.clone(), replica, log_reader));
-        tasks.spawn(service.clone().compare_tables());
-        tasks.spawn(service.clone().log_warnings());
-        tasks.spawn(service.clone().expire_transfers());
-        tasks.spawn(watch_raft(service.clone(), peers));
+        let urls = [&client, &peer].map(|port| port.url.to_string());
+        let (service, tasks) = running::start(&config, urls, http_client, host, apply).await?;
         Ok(Self {
             address: client.address,
             peer_address: peer.address,
@@ -172,6 +126,7 @@ impl Node {
             }
         };
         tokio::select! {
+            biased;
             () = self.stop_in_order() => {}
             () = stalled => {}
         }
@@ -199,10 +154,6 @@ impl std::fmt::Debug for Node {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Node").field(&self.service.me).finish()
     }
-}
-
-fn stopped(error: impl ToString) -> NodeError {
-    NodeError::Stopped(error.to_string())
 }
 
 fn check(config: &NodeConfig) -> Result<(), NodeError> {
@@ -241,20 +192,4 @@ impl Server {
         self.stop.take();
         self.task.join_next().await;
     }
-}
-
-/// Passes members' addresses on, logs each new leader, and reports the end of Raft as a failure.
-async fn watch_raft(service: Arc<Service>, peers: Arc<Peers>) {
-    let (mut changes, mut known) = (service.raft.server_metrics(), None);
-    while changes.changed().await.is_ok() {
-        peers.set_members(service.membership());
-        if let Some((leader, member)) = service.leader()
-            && known.replace(leader) != Some(leader)
-        {
-            service.metrics.leader_changes.inc();
-            tracing::info!(node = service.me.name, leader = member.name, "new leader");
-        }
-    }
-    let state = service.raft.metrics().borrow_watched().running_state.clone();
-    service.folder.failure.raise(state.map_or_else(stopped, |()| stopped("it panicked")));
 }

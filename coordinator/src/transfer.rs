@@ -4,7 +4,9 @@
 //! part only asks. Snapshots travel like this, and so do backups on their way to a restore.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::limits::MAX_BULK_BYTES;
 

@@ -6,6 +6,7 @@ use flakelease_coordinator::simulation::FindingKind;
 use super::findings::{Check, Findings};
 use super::leases::{Lease, Leases};
 use crate::history::{Call, CallResult, HiddenLoss, History, Request, Shown};
+use crate::moment::Moment;
 use crate::plan::Kind;
 
 pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
@@ -22,7 +23,7 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
             findings.breach(Check::Adoption, || format!("{lease} is not the window of {origin}"));
         }
     }
-    if let Some(loss) = &history.hidden_loss {
+    for loss in &history.hidden_losses {
         claims_are_kept_clear(loss, leases, findings);
     }
     alarms_have_cause(history, findings);
@@ -84,23 +85,34 @@ fn claims_are_kept_clear(loss: &HiddenLoss, leases: &Leases, findings: &mut Find
 }
 
 fn alarms_have_cause(history: &History, findings: &mut Findings) {
-    let due = history.hidden_loss.as_ref().and_then(|loss| match loss.kind {
+    let due = history.hidden_losses.iter().filter_map(|loss| match loss.kind {
         Kind::RollBack => Some((loss, FindingKind::RolledBack)),
         Kind::FalseFirstBoot => Some((loss, FindingKind::FalseFirstBoot)),
         _ => None,
     });
     for (at, kind) in &history.alarms {
-        let has_cause = due.is_some_and(|(loss, due)| due == *kind && *at >= loss.lost.end)
-            || (*kind == FindingKind::LongerWait && history.lowered_limits);
+        let has_cause =
+            due.clone().any(|(loss, due)| due == *kind && is_in_force(history, loss, *at))
+                || (*kind == FindingKind::LongerWait && history.lowered_limits);
         if !has_cause {
             findings.breach(Check::Evidence, || format!("a false alarm at {at}: {kind:?}"));
         }
     }
-    if let Some((loss, kind)) = due.filter(|(loss, _)| loss.by_evidence)
-        && !history.alarms.contains(&(loss.revealed, kind))
-    {
+    let is_missed = |(loss, kind): &(&HiddenLoss, _)| {
+        loss.by_evidence && !history.alarms.contains(&(loss.revealed, *kind))
+    };
+    for (loss, _) in due.filter(is_missed) {
         findings.breach(Check::Evidence, || {
             format!("the table heard of the {} at {}, and said nothing", loss.kind, loss.revealed)
         });
     }
+}
+
+/// Whether the cluster that followed `loss` still ran at `at`.
+fn is_in_force(history: &History, loss: &HiddenLoss, at: Moment) -> bool {
+    let is_its_end = |restore: &Moment| {
+        *restore > loss.lost.end && !(loss.by_evidence && *restore == loss.revealed)
+    };
+    (loss.lost.end..=history.restores.iter().copied().find(is_its_end).unwrap_or(Moment::NEVER))
+        .contains(&at)
 }

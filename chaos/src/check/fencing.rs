@@ -36,17 +36,26 @@ fn epochs_rise(history: &History, leases: &[Lease], findings: &mut Findings) {
 
 /// An adoption takes its epoch from the clock at the restore, and the last cluster's clock may have
 /// been two skews ahead. So when two restores are that close, an adopted epoch rises only for its
-/// agent and its workers.
+/// agent and its workers, and only above the epochs that the agent has heard of.
 fn follows_quick_restore(history: &History, earlier: &Lease, later: &Lease) -> bool {
     let restored = |lease: &Lease| {
         let in_place = history.alarms.iter().map(|(at, _)| at);
         history.restores.iter().chain(in_place).copied().filter(|at| *at <= lease.granted()).max()
     };
     let is_quick = |(first, second)| first < second && second <= first + 2 * history.max_skew;
+    let is_apart = || {
+        !later.agents.iter().any(|agent| earlier.agents.contains(agent))
+            && !later.workers.iter().any(|worker| earlier.workers.contains(worker))
+    };
+    let was_never_heard = || {
+        let mut asked = history.calls.iter().filter(|call| call.sent <= later.asked);
+        earlier.is_adopted
+            && earlier.origin == later.origin
+            && !asked.any(|call| call.evidence.is_some_and(|shown| shown.epoch == earlier.epoch))
+    };
     later.is_adopted
         && restored(earlier).zip(restored(later)).is_some_and(is_quick)
-        && !later.agents.iter().any(|agent| earlier.agents.contains(agent))
-        && !later.workers.iter().any(|worker| earlier.workers.contains(worker))
+        && (is_apart() || was_never_heard())
 }
 
 fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) {
@@ -68,7 +77,11 @@ fn closed_is_final(history: &History, leases: &Leases, findings: &mut Findings) 
         for (place, lease) in grants.iter().enumerate() {
             // A lost lease with a higher epoch came before this one, and so did not close it.
             let later = grants[place + 1..].iter();
-            let later = later.filter(|other| !hidden_loss::allows_epoch(history, other, lease));
+            let later = later.filter(|other| {
+                let is_unheard =
+                    other.origin == lease.origin && follows_quick_restore(history, other, lease);
+                !is_unheard && !hidden_loss::allows_epoch(history, other, lease)
+            });
             if let Some(regranted) = later.map(|other| other.granted()).min() {
                 close(lease.epoch, regranted, "one of its workers was granted again");
             }

@@ -1,10 +1,11 @@
 //! The promises, and what the checker found of them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::plan::Kind;
+use crate::plan::{Engine, Kind};
 
 /// One promise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -21,11 +22,14 @@ pub(crate) enum Check {
     Clones,
     Evidence,
     Replicas,
+    Durable,
+    Leaders,
+    Available,
     Progress,
 }
 
 impl Check {
-    pub(crate) const ALL: [(Self, &str, &str); 12] = [
+    pub(crate) const ALL: [(Self, &str, &str); 15] = [
         (Self::Unique, "unique", "no ID is minted twice"),
         (Self::Overlap, "overlap", "the windows of a worker never overlap"),
         (Self::InWindow, "in-window", "each ID lies in a window granted to its agent"),
@@ -37,8 +41,20 @@ impl Check {
         (Self::Clones, "clones", "at most one of two clones outlives their shared window"),
         (Self::Evidence, "evidence", "claims are true, and alarms come only with cause"),
         (Self::Replicas, "replicas", "replicas agree"),
+        (Self::Durable, "durable", "a node that restarts has every vote and entry it acknowledged"),
+        (Self::Leaders, "leaders", "a term has one leader and one log, and no vote is taken back"),
+        (Self::Available, "available", "a healthy majority grants within 10s, during faults too"),
         (Self::Progress, "progress", "nothing crashes, and every agent mints after healing"),
     ];
+
+    pub(crate) fn is_made_by(self, engine: Engine) -> bool {
+        match self {
+            Self::Durable | Self::Leaders => engine != Engine::Sim,
+            // On a busy machine, real time would measure the machine.
+            Self::Available => engine == Engine::Raft,
+            _ => true,
+        }
+    }
 }
 
 /// The breaches of one promise.
@@ -66,6 +82,7 @@ pub(crate) enum Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Findings {
     pub ids: u64,
+    pub fast_ids: u64,
     /// The IDs minted, less the distinct ones and `unpreventable`.
     pub duplicates: u64,
     /// Repeats that the guarantees allow, after a fault that can only be detected.
@@ -78,6 +95,9 @@ pub(crate) struct Findings {
     pub handovers: u64,
     /// How often a replica's table was compared with another's.
     pub comparisons: u64,
+    pub lossy_power_cuts: u64,
+    /// The longest that a healthy majority took over a grant.
+    pub longest_wait: Duration,
     /// Whether a run ended before its healing.
     pub cut_short: bool,
     pub faults: BTreeMap<Kind, Tally>,
@@ -86,15 +106,22 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(super) fn breach(&mut self, check: Check, describe: impl FnOnce() -> String) {
+        self.breaches(check, 1, describe);
+    }
+
+    pub(super) fn breaches(&mut self, check: Check, count: u64, describe: impl FnOnce() -> String) {
         self.breaches
             .entry(check)
             .or_insert_with(|| Breach { count: 0, first: describe() })
-            .count += 1;
+            .count += count;
     }
 
     pub(crate) fn absorb(&mut self, other: Self) {
         self.cut_short |= other.cut_short;
         self.ids += other.ids;
+        self.fast_ids += other.fast_ids;
+        self.lossy_power_cuts += other.lossy_power_cuts;
+        self.longest_wait = self.longest_wait.max(other.longest_wait);
         self.duplicates += other.duplicates;
         self.unpreventable += other.unpreventable;
         self.leases += other.leases;
@@ -116,6 +143,10 @@ impl Findings {
 
     pub(crate) fn faults_fired(&self) -> u64 {
         self.faults.values().map(|tally| tally.fired).sum()
+    }
+
+    pub(crate) fn power_cuts(&self) -> u64 {
+        self.faults.iter().filter(|(kind, _)| kind.cuts_power()).map(|(_, it)| it.fired).sum()
     }
 
     /// The kinds of fault that were planned, and never touched anything.

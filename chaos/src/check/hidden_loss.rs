@@ -12,16 +12,18 @@ use crate::moment::Moment;
 /// Whether one window is a lost one, and the other was granted or renewed in ignorance of it.
 /// An adoption carries either on, since the table cannot tell them from any other.
 pub(super) fn allows_overlap(history: &History, leases: &Leases, pair: [&Lease; 2]) -> bool {
-    let Some(loss) = &history.hidden_loss else { return false };
     let clash = |lost, unaware| {
-        leases.was_extended_in(lost, &loss.lost) && leases.was_extended_in(unaware, &loss.unaware())
+        history.hidden_losses.iter().any(|loss| {
+            leases.was_extended_in(lost, &loss.lost)
+                && leases.was_extended_in(unaware, &loss.unaware())
+        })
     };
     clash(pair[0], pair[1]) || clash(pair[1], pair[0])
 }
 
 /// Whether `later` was granted in ignorance of the epoch of `earlier`.
 pub(super) fn allows_epoch(history: &History, earlier: &Lease, later: &Lease) -> bool {
-    history.hidden_loss.as_ref().is_some_and(|loss| {
+    history.hidden_losses.iter().any(|loss| {
         loss.epochs.contains(&earlier.epoch)
             && loss.lost.contains(&earlier.granted())
             && loss.unaware().contains(&later.granted())
@@ -36,7 +38,7 @@ pub(super) fn allows_reopening(
     closed: Moment,
     seen: Moment,
 ) -> bool {
-    history.hidden_loss.as_ref().is_some_and(|loss| {
+    history.hidden_losses.iter().any(|loss| {
         let forgotten = loss.lost.contains(&closed) && !history.restores.contains(&loss.lost.end);
         loss.unaware().contains(&seen) && (forgotten || loss.epochs.contains(&epoch))
     })

@@ -6,6 +6,7 @@ mod findings;
 mod hidden_loss;
 mod leases;
 mod order;
+mod raft;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -17,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::findings::Tally;
 pub(crate) use self::findings::{Check, Findings, Verdict};
 pub(crate) use self::leases::Leases;
+pub(crate) use self::raft::GRANT_WITHIN;
 use crate::history::History;
 use crate::plan::Kind;
 
@@ -24,6 +26,8 @@ pub(crate) fn check(history: &History) -> Findings {
     let leases = Leases::of(history);
     let mut findings = Findings {
         ids: history.bursts.count(),
+        fast_ids: history.fast_ids,
+        lossy_power_cuts: history.lossy_power_cuts,
         leases: leases.all.len() as u64,
         adoptions: leases.all.iter().filter(|lease| lease.is_adopted).count() as u64,
         alarms: history.alarms.len() as u64,
@@ -36,6 +40,7 @@ pub(crate) fn check(history: &History) -> Findings {
     fencing::check(history, &leases, &mut findings);
     evidence::check(history, &leases, &mut findings);
     order::check(history, &mut findings);
+    raft::check(history, &mut findings);
     replicas(history, &mut findings);
     progress(history, &mut findings);
     findings

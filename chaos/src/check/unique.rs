@@ -1,7 +1,8 @@
 //! No ID is minted twice.
 //!
-//! Each burst rises, so a merge of all bursts yields every ID in order, with equal IDs side by
-//! side. Only the bursts that span the merge's position are unpacked at any time.
+//! Each burst rises, so a merge of all bursts yields every run of IDs in the order of their starts.
+//! An ID repeats if its run starts before an earlier one has ended. Only the bursts that span the
+//! merge's position are unpacked at any time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,49 +15,65 @@ use super::hidden_loss;
 use super::leases::{Lease, Leases};
 use crate::agent_id::AgentId;
 use crate::history::History;
-use crate::ids::{Burst, Ids};
+use crate::ids::{Burst, Run, Runs};
 
 pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
     let mut waiting: Vec<&Burst> = history.bursts.all().iter().collect();
     waiting.sort_by_key(|burst| Reverse(burst.first));
 
-    // The heap holds each open burst's next ID, and its place in `open`.
-    let mut heap = BinaryHeap::<Reverse<(u64, usize)>>::new();
-    let mut open: Vec<(&Burst, Ids<'_>)> = Vec::new();
+    // The heap holds each open burst's next run, and its place in `open`.
+    let mut heap = BinaryHeap::<Reverse<(u64, u64, usize)>>::new();
+    let mut open: Vec<(&Burst, Runs<'_>)> = Vec::new();
     let mut vacant = Vec::new();
-    // The latest ID, with each burst that has it.
-    let mut minters: Vec<(u64, &Burst)> = Vec::new();
+    // The last ID of each run that reaches the merge's position.
+    let mut reaching: Vec<(u64, &Burst)> = Vec::new();
     loop {
         while let Some(burst) =
-            waiting.pop_if(|next| heap.peek().is_none_or(|Reverse((id, _))| next.first <= *id))
+            waiting.pop_if(|next| heap.peek().is_none_or(|Reverse((id, ..))| next.first <= *id))
         {
-            let mut rest = history.bursts.ids(burst);
-            rest.next();
+            let mut runs = history.bursts.runs(burst);
             let place = vacant.pop().unwrap_or(open.len());
-            heap.push(Reverse((burst.first, place)));
+            heap.extend(runs.next().map(|run| Reverse((run.first, run.last, place))));
             match open.get_mut(place) {
-                Some(entry) => *entry = (burst, rest),
-                None => open.push((burst, rest)),
+                Some(entry) => *entry = (burst, runs),
+                None => open.push((burst, runs)),
             }
         }
         let Some(mut lowest) = heap.peek_mut() else { return };
-        let Reverse((id, place)) = *lowest;
-        let (burst, rest) = &mut open[place];
-        if minters.last().is_some_and(|(last, _)| *last != id) {
-            minters.clear();
+        let Reverse((first, last, place)) = *lowest;
+        let (burst, runs) = &mut open[place];
+        reaching.retain(|(end, _)| *end >= first);
+        if !reaching.is_empty() {
+            judge_repeats(history, leases, (Run { first, last }, burst), &reaching, findings);
         }
-        let mut others = minters.iter().map(|(_, other)| [*other, *burst]);
-        match others.find(|pair| !is_unpreventable(history, leases, id, *pair)) {
-            Some(pair) => {
-                findings.duplicates += 1;
-                findings.breach(Check::Unique, || describe(history, leases, id, pair));
-            }
-            None => findings.unpreventable += u64::from(!minters.is_empty()),
+        reaching.push((last, *burst));
+        match runs.next() {
+            Some(next) => *lowest = Reverse((next.first, next.last, place)),
+            None => vacant.push(PeekMut::pop(lowest).0.2),
         }
-        minters.push((id, *burst));
-        match rest.next() {
-            Some(next) => *lowest = Reverse((next, place)),
-            None => vacant.push(PeekMut::pop(lowest).0.1),
+    }
+}
+
+/// Counts the IDs of a run that earlier runs have too. Each of those reaches from the run's start
+/// to its own last ID.
+fn judge_repeats(
+    history: &History,
+    leases: &Leases,
+    (run, burst): (Run, &Burst),
+    earlier: &[(u64, &Burst)],
+    findings: &mut Findings,
+) {
+    for Run { first, last } in run.pieces(&history.layout) {
+        // What the guarantees allow is the same for a whole piece.
+        let sharing = earlier.iter().filter(|(end, _)| *end >= first);
+        let shared = sharing.map(|(end, other)| (last.min(*end) - first + 1, [*other, burst]));
+        let Some(repeated) = shared.clone().map(|(count, _)| count).max() else { return };
+        let forbidden = shared.filter(|(_, pair)| !is_unpreventable(history, leases, first, *pair));
+        let worst = forbidden.max_by_key(|(count, _)| *count);
+        findings.unpreventable += repeated - worst.map_or(0, |(count, _)| count);
+        if let Some((count, pair)) = worst {
+            findings.duplicates += count;
+            findings.breaches(Check::Unique, count, || describe(history, leases, first, pair));
         }
     }
 }

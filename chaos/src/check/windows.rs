@@ -55,7 +55,7 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
 
 fn keeps_off_reservations(history: &History, lease: &Lease, findings: &mut Findings) {
     // A cluster that knows nothing of the lost history knows none of its reservations.
-    if history.hidden_loss.as_ref().is_some_and(|loss| loss.unaware().contains(&lease.granted())) {
+    if history.hidden_losses.iter().any(|loss| loss.unaware().contains(&lease.granted())) {
         return;
     }
     for (worker, ticks) in history.reservations.iter().filter(|(id, _)| lease.workers.contains(id))
@@ -79,7 +79,8 @@ fn check_burst(
     let Source { agent, started, clock: (lowest, highest), .. } = *source;
     let sequence = ((1 << layout.sequence_bits()) - 1) << layout.sequence_shift();
     let mut cleared = None;
-    for id in history.bursts.ids(burst) {
+    for piece in history.bursts.runs(burst).flat_map(|run| run.pieces(layout)) {
+        let (id, count) = (piece.first, piece.count());
         // The outcome depends on the tick and the worker alone.
         if cleared == Some(id & !sequence) {
             continue;
@@ -87,7 +88,7 @@ fn check_burst(
         let parts = Id::try_from(id).ok().and_then(|id| layout.decode(id));
         let cover = parts.and_then(|parts| leases.covering(agent, &parts, source.finished));
         let Some((parts, (index, term))) = parts.zip(cover) else {
-            findings.breach(Check::InWindow, || {
+            findings.breaches(Check::InWindow, count, || {
                 let fields = parts.map(|p| format!(" (tick {}, worker {})", p.tick, p.worker));
                 let fields = fields.unwrap_or_default();
                 format!("{agent} minted {id}{fields} at {started}, in no window that it held")
@@ -103,8 +104,10 @@ fn check_burst(
             Some(format!("with the time {}, while its clock read {highest}", parts.time))
         };
         match fault {
-            Some(fault) => findings
-                .breach(Check::Halts, || format!("{agent} minted {id} at {started}, {fault}")),
+            Some(fault) => {
+                let describe = || format!("{agent} minted {id} at {started}, {fault}");
+                findings.breaches(Check::Halts, count, describe);
+            }
             None => cleared = Some(id & !sequence),
         }
     }

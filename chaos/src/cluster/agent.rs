@@ -9,27 +9,28 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_agent::{Agent, MintError};
-use flakelease_common::Id;
+use flakelease_agent::Agent;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::machine::{Machine, READINGS};
-use super::mutex::lock;
-use super::wire::Report;
-use crate::POOL;
+use super::callers::Caller;
+use super::machine::{Machine, READINGS, Readings};
 use crate::agent_id::AgentId;
 use crate::history::Activity;
 use crate::ids::Source;
 use crate::moment::Moment;
+use crate::mutex::lock;
 use crate::plan::Rng;
+use crate::rig::observe::Reporter;
+use crate::rig::report::Report;
 use crate::skew::Skew;
-use crate::wrong;
+use crate::{POOL, os, wrong};
 
-const THREADS: u8 = 3;
-/// So many fit in one write to a pipe on Linux, which a kill cannot cut short.
-const BATCH: usize = 480;
+/// Each thread rests for up to this long between two calls.
+const LONGEST_REST: Duration = Duration::from_millis(5);
 const IDLE: Duration = Duration::from_millis(20);
+/// The fast path trusts a reading of the clock for far less than this.
+const READING_LASTS: Duration = Duration::from_millis(1);
 
 struct Life<'a> {
     machine: &'a Machine,
@@ -46,17 +47,31 @@ pub(super) fn run(
     mut rng: Rng,
     first: AgentId,
     mut endpoints: Vec<String>,
+    load: u64,
 ) -> Result<()> {
+    machine.take_over_system_clock();
+    let most_in_a_row = (load * LONGEST_REST.as_millis() as u64).div_ceil(1000);
     for id in (first.life..).map(|life| AgentId { life, ..first }) {
-        machine.report(&Report::Activity(machine.stopwatch.now(), id, Activity::Waiting));
-        machine.conditions().standing = Skew::standing(machine.pace.max_skew * 2 / 5, &mut rng);
+        machine.report(Report::Activity(machine.now(), id, Activity::Waiting));
+        machine.set_standing(Skew::standing(machine.pace.max_skew * 2 / 5, &mut rng));
         endpoints.shuffle(&mut rng);
-        let builder = Agent::builder(&endpoints)
+        let mut builder = Agent::builder(&endpoints)
             .pool(POOL)
             .holder(id.to_string())
-            .workers(if rng.random_ratio(1, 4) { 2 } else { 1 })
-            .ttl(machine.pace.ttl)
-            .clock(machine.clone());
+            .workers(if rng.random_ratio(1, 4) { 2 } else { 1 });
+        // The others get the longest TTL that the cluster allows.
+        if rng.random_ratio(3, 4) {
+            builder = builder.ttl(machine.pace.ttl);
+        }
+        // A clock of its own takes an agent off the fast path.
+        if rng.random_ratio(1, 8) || !os::is_system_clock_skewed() {
+            builder = builder.clock(machine.clone());
+        }
+        if let Some((ca, token)) =
+            machine.certs.file("ca.pem").zip(machine.certs.file("agent.token"))
+        {
+            builder = builder.ca_file(ca).token_file(token);
+        }
         let life = &Life {
             machine,
             id,
@@ -65,10 +80,15 @@ pub(super) fn run(
             activity: Mutex::new(Activity::Waiting),
             over: AtomicBool::new(false),
         };
+        let second = match rng.random_ratio(1, 3) {
+            true => Caller::sidecar(&life.agent, &machine.certs)?,
+            false => Caller::TryFill,
+        };
         let was_last = thread::scope(|scope| {
-            for thread in 0..THREADS {
+            for (thread, caller) in (0..).zip([Caller::Fill, second, Caller::NextId(most_in_a_row)])
+            {
                 let rng = Rng::seed_from_u64(rng.random());
-                scope.spawn(move || life.keep_minting(thread, rng));
+                scope.spawn(move || life.keep_minting(thread, &caller, rng));
             }
             let was_last = life.stay(machine.pace.ttl.mul_f64(rng.random_range(0.2..3.0)));
             // The threads go on through the shutdown, as a careless service's would.
@@ -83,7 +103,7 @@ pub(super) fn run(
         // Each agent that waits asks ten times a TTL, and each time is a write to the log.
         thread::sleep(machine.pace.ttl.mul_f64(rng.random_range(0.0..2.0)));
     }
-    machine.report(&Report::Resumed);
+    machine.report(Report::Resumed);
     Ok(())
 }
 
@@ -92,69 +112,57 @@ impl Life<'_> {
     /// Once the faults have ended, it waits for an ID instead, and then returns true.
     fn stay(&self, span: Duration) -> bool {
         let minted = || Moment(self.minted.load(Relaxed));
-        let (gives_up, mut leaves) =
-            (self.machine.stopwatch.now() + 3 * self.machine.pace.ttl, None);
+        let (gives_up, mut leaves) = (self.machine.now() + 3 * self.machine.pace.ttl, None);
         let settled = loop {
             if let Some(settled) = self.machine.conditions().settled {
                 break settled;
             }
             leaves = leaves.or((minted().0 > 0).then(|| minted() + span));
-            if self.machine.stopwatch.now() > leaves.unwrap_or(gives_up) {
+            if self.machine.now() > leaves.unwrap_or(gives_up) {
                 return false;
             }
             thread::sleep(IDLE);
         };
-        self.machine.report(&Report::Staying(self.id));
+        self.machine.report(Report::Staying(self.id));
         while minted() <= settled {
             thread::sleep(IDLE);
         }
         true
     }
 
-    fn keep_minting(&self, thread: u8, mut rng: Rng) {
-        let (stopwatch, mut buffer) = (self.machine.stopwatch, [Id::default(); BATCH]);
+    fn keep_minting(&self, thread: u8, caller: &Caller, mut rng: Rng) {
+        let mut finished = Moment::default();
         while !self.over.load(Relaxed) {
-            let ids = &mut buffer[..rng.random_range(1..=BATCH)];
-            READINGS.set(None);
-            let started = stopwatch.now();
-            let minted = self.mint(thread, ids);
-            let finished = stopwatch.now();
-            match minted {
-                Ok(count) => {
-                    let clock = READINGS.get().unwrap_or_default();
-                    let source = Source { agent: self.id, thread, started, finished, clock };
-                    let ids = ids[..count].iter().map(|id| u64::from(*id)).collect();
-                    self.machine.report(&Report::Minted(source, ids));
-                    self.minted.fetch_max(started.0, Relaxed);
-                    self.show(Activity::Minting);
-                }
-                Err(error) => {
-                    if let Some(activity) = Activity::after(error) {
-                        self.show(activity);
-                        thread::sleep(IDLE);
-                    }
+            let (started, mut runs) = (self.machine.now(), Vec::new());
+            let last = READINGS.get().last.filter(|_| started < finished + READING_LASTS);
+            READINGS.set(Readings { count: 0, range: last.zip(last), last });
+            let outcome = caller.mint(&self.agent, &mut runs, &mut rng);
+            finished = self.machine.now();
+            if !runs.is_empty() {
+                let Readings { count: readings, range, .. } = READINGS.get();
+                let count: u64 = runs.iter().map(|run| run.count()).sum();
+                let fast =
+                    if let Caller::NextId(_) = caller { count.saturating_sub(readings) } else { 0 };
+                let clock = range.unwrap_or_default();
+                let source = Source { agent: self.id, thread, started, finished, clock };
+                self.machine.report(Report::Minted(source, runs, fast));
+                self.minted.fetch_max(started.0, Relaxed);
+                self.show(Activity::Minting);
+            }
+            match outcome.map_err(|error| error.map(Activity::after)) {
+                Ok(()) | Err(Some(None)) => {}
+                Err(halt) => {
+                    halt.flatten().into_iter().for_each(|activity| self.show(activity));
+                    thread::sleep(IDLE);
                 }
             }
-            thread::sleep(Duration::from_micros(rng.random_range(0..5000)));
-        }
-    }
-
-    /// Each thread has its own way to ask.
-    fn mint(&self, thread: u8, ids: &mut [Id]) -> Result<usize, MintError> {
-        match thread {
-            0 => self.agent.fill(ids).map(|()| ids.len()),
-            1 => self.agent.try_fill(ids).map(|(count, _)| count),
-            _ => {
-                ids[0] = self.agent.next_id()?;
-                let more = ids[1..].iter_mut().take(31);
-                Ok(1 + more.map_while(|id| self.agent.next_id().map(|new| *id = new).ok()).count())
-            }
+            thread::sleep(LONGEST_REST.mul_f64(rng.random()));
         }
     }
 
     fn show(&self, activity: Activity) {
         if std::mem::replace(&mut *lock(&self.activity), activity) != activity {
-            self.machine.report(&Report::Activity(self.machine.stopwatch.now(), self.id, activity));
+            self.machine.report(Report::Activity(self.machine.now(), self.id, activity));
         }
     }
 }

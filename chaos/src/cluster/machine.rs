@@ -1,87 +1,120 @@
-//! What node and agent processes have in common: a clock and a disk that obey the supervisor.
+//! What node and agent processes have in common: a clock that obeys the supervisor.
 
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use flakelease_common::{Clock, MonoTime, SystemClock, WallTime};
 
-use super::mutex::lock;
-use super::wire::{self, Order, Report, Stopwatch};
-use crate::fault::Disk;
+use super::certs::Certs;
+use super::wire::{self, ChildConfig, FromChild};
 use crate::moment::Moment;
+use crate::mutex::lock;
+use crate::os;
 use crate::plan::Pace;
-use crate::sabotage::Rules;
+use crate::rig::observe::Reporter;
+use crate::rig::report::{Conditions, Report};
+use crate::sabotage::{Rules, Sabotage};
 use crate::skew::Skew;
 
 thread_local! {
-    /// The lowest and the highest wall time that this thread has been given.
-    pub(super) static READINGS: Cell<Option<(WallTime, WallTime)>> = const { Cell::new(None) };
+    pub(super) static READINGS: Cell<Readings> = const { Cell::new(Readings::NONE) };
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Conditions {
-    pub standing: Skew,
-    fault: Skew,
-    pub disk: (Option<usize>, Disk),
-    pub settled: Option<Moment>,
+/// The wall times that one thread has been given.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Readings {
+    pub count: u64,
+    /// The lowest and the highest.
+    pub range: Option<(WallTime, WallTime)>,
+    pub last: Option<WallTime>,
+}
+
+impl Readings {
+    pub(super) const NONE: Self = Self { count: 0, range: None, last: None };
 }
 
 /// The machine, as a child sees it.
 #[derive(Clone, Debug)]
 pub(super) struct Machine {
-    pub stopwatch: Stopwatch,
     pub pace: Pace,
     pub rules: Rules,
-    conditions: Arc<Mutex<Conditions>>,
+    pub certs: Certs,
+    start: MonoTime,
+    /// With the clock's own small error.
+    conditions: Arc<Mutex<(Conditions, Skew)>>,
     /// Unbuffered, so that a kill loses nothing that was reported.
     supervisor: Arc<Mutex<File>>,
 }
 
 impl Machine {
-    pub(super) fn new(stopwatch: Stopwatch, pace: Pace, rules: Rules) -> io::Result<Self> {
-        let supervisor = Arc::new(Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into()));
-        Ok(Self { stopwatch, pace, rules, conditions: Arc::default(), supervisor })
+    pub(super) fn new(config: &ChildConfig) -> io::Result<Self> {
+        Ok(Self {
+            pace: config.pace,
+            rules: Rules(config.sabotage.as_ref().and_then(|name| Sabotage::named(name).ok())),
+            certs: config.certs.clone(),
+            start: MonoTime::from_nanos(config.start_nanos),
+            conditions: Arc::new(Mutex::new((config.conditions, Skew::default()))),
+            supervisor: Arc::new(Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into())),
+        })
     }
 
-    pub(super) fn conditions(&self) -> MutexGuard<'_, Conditions> {
-        lock(&self.conditions)
+    pub(super) fn set_standing(&self, standing: Skew) {
+        lock(&self.conditions).1 = standing;
     }
 
-    pub(super) fn report(&self, report: &Report) {
-        let bytes = wire::encode(report);
+    pub(super) fn send(&self, message: &FromChild) {
+        let bytes = wire::encode(message);
         if lock(&self.supervisor).write_all(&bytes).is_err() {
             std::process::exit(0);
         }
     }
 
-    /// Carries out what the supervisor says, and exits when it has gone.
+    /// Takes each change of conditions, and exits when the supervisor has gone.
     pub(super) fn follow_orders(&self) {
-        while let Some(order) = wire::read(&mut io::stdin()) {
-            match order {
-                Order::Clock(fault, skew) => {
-                    self.conditions().fault = skew;
-                    if let Some(fault) = fault {
-                        self.report(&Report::FaultFired(fault));
-                    }
-                }
-                Order::Disk(fault, disk) => self.conditions().disk = (fault, disk),
-                Order::Heal(settled) => self.conditions().settled = Some(settled),
-            }
+        while let Some(conditions) = wire::read(&mut io::stdin()) {
+            lock(&self.conditions).0 = conditions;
         }
         std::process::exit(0);
+    }
+
+    /// From now on the whole process has this machine's clock as its system clock, if it can.
+    pub(super) fn take_over_system_clock(&self) {
+        let machine = self.clone();
+        os::skew_system_clock(move |truth| machine.read(truth));
+    }
+
+    fn read(&self, truth: WallTime) -> WallTime {
+        let (conditions, standing) = *lock(&self.conditions);
+        let (now, Readings { count, range, .. }) =
+            (conditions.wall(standing, truth), READINGS.get());
+        let (lowest, highest) = range.unwrap_or((now, now));
+        let range = Some((lowest.min(now), highest.max(now)));
+        READINGS.set(Readings { count: count + 1, range, last: Some(now) });
+        now
+    }
+}
+
+impl Reporter for Machine {
+    fn now(&self) -> Moment {
+        Moment(SystemClock.mono().since(self.start).as_micros() as u64)
+    }
+
+    fn conditions(&self) -> Conditions {
+        lock(&self.conditions).0
+    }
+
+    fn report(&self, report: Report) {
+        self.send(&FromChild::Report(report));
     }
 }
 
 impl Clock for Machine {
     fn wall(&self) -> WallTime {
-        let Conditions { standing, fault, .. } = *self.conditions();
-        let now = standing.read(fault.read(SystemClock.wall()));
-        let (lowest, highest) = READINGS.get().unwrap_or((now, now));
-        READINGS.set(Some((lowest.min(now), highest.max(now))));
-        now
+        let system = SystemClock.wall();
+        if os::is_system_clock_skewed() { system } else { self.read(system) }
     }
 
     fn mono(&self) -> MonoTime {

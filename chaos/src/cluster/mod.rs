@@ -1,18 +1,23 @@
-//! The engine of real processes: coordinators with Raft, storage and HTTP, and agents with
-//! threads. Each is this same binary, started again as a [`child`].
+//! The engine of real processes: coordinators with Raft, sled, HTTP and TLS, and agents with
+//! threads and sidecars. Each is this same binary, started again as a [`child`].
+//!
+//! | modules                          | job                                                   |
+//! |----------------------------------|-------------------------------------------------------|
+//! | `processes`, `process`, `proxy`  | the supervisor's children, and the links between them |
+//! | `wire`, `certs`, `synced`        | what a child is told, and its files                   |
+//! | `child`, `machine`               | a child's start, and its clock                        |
+//! | `node`, `agent`, `callers`       | what a child runs                                     |
 
 mod agent;
+mod callers;
+mod certs;
 pub(crate) mod child;
-mod faults;
 mod machine;
-mod mutex;
 mod node;
-mod operator;
 mod process;
+mod processes;
 mod proxy;
-mod rig;
-mod settings;
-mod state;
+mod synced;
 mod wire;
 
 use std::path::Path;
@@ -20,63 +25,91 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_common::Layout;
-use flakelease_coordinator::Origin;
+use flakelease_common::{Layout, SystemClock};
+use flakelease_coordinator::simulation::Limits;
 use indicatif::ProgressBar;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use self::rig::Rig;
-pub(crate) use self::settings::{AGENTS, Settings};
-use self::settings::{POLL_INTERVAL, STEP_TIMEOUT};
-use self::state::Shared;
-use self::wire::Order;
+use self::processes::Processes;
 use crate::check::{Findings, check, tally_faults};
-use crate::history::{Healing, History};
-use crate::network::Party;
+use crate::history::History;
+use crate::origin::ORIGIN;
 use crate::outcome::grouped;
-use crate::plan::{Kind, Plan};
+use crate::plan::{Engine, Kind, Pace, Plan};
+use crate::rig::settings::{self, POLL_INTERVAL};
+use crate::rig::state::Shared;
+use crate::rig::{Machines, Rig};
+use crate::sabotage::Rules;
 
-/// Four workers, each with 512 IDs a tick. That is few enough for a tick to be used up, and for
-/// two agents that share a worker to collide at once.
-const FIELDS: &str = "time:41,worker:2,sequence:9";
+pub(crate) const AGENTS: u8 = 8;
 const TICK: Duration = Duration::from_millis(4);
 /// How much longer than asked a run may go on, if it has shown nothing yet.
 const OVERTIME: Duration = Duration::from_secs(90);
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub nodes: u8,
+    pub duration: Duration,
+    pub pace: Pace,
+    /// The IDs a second that each agent's busiest thread asks for.
+    pub load: u64,
+    pub tls: bool,
+    pub seed: u64,
+    pub rules: Rules,
+}
+
 /// Runs a cluster in `dir`. Ctrl-C or SIGTERM ends the run, with no healing, and gives what there is.
 pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
-    let layout = Layout::new(FIELDS, Some(TICK), Some(crate::ORIGIN))?;
-    let history = History { layout, max_skew: settings.pace.max_skew, ..History::default() };
-    let shared = Arc::new(Shared::new(history, settings.seed));
+    let shared = Shared::new(rig_settings(settings)?, Arc::new(SystemClock), settings.seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let rig = Rig::new(settings, dir, &shared).await?;
+        let processes = Processes::new(settings, dir, &shared)?;
+        let rig = Rig::new(&shared, &processes)?;
         let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
             result = campaign(&rig, settings) => {
-                result.unwrap_or_else(|error| rig.break_down(format!("{error:#}")));
+                result.unwrap_or_else(|error| shared.break_down(format_args!("{error:#}")));
             }
-            () = rig.keep_validating() => {}
+            () = rig.keep_validating(settings.pace.ttl / 6) => {}
             () = show_progress(&shared, bar) => {}
             Ok(()) = tokio::signal::ctrl_c() => shared.state().history.healing = None,
             _ = terminate.recv() => shared.state().history.healing = None,
         }
-        rig.notice_exits();
+        processes.notice_exits();
         anyhow::Ok(())
     })?;
     drop(runtime);
-    let history = std::mem::take(&mut shared.state().history);
-    Ok(History { ended: shared.stopwatch.now(), ..history })
+    Ok(shared.finish())
 }
 
-async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Settings) -> Result<()> {
-    rig.found(Origin::FirstBoot).await?;
-    let agents: Vec<_> = (0..AGENTS).map(Party::Agent).collect();
-    agents.iter().try_for_each(|agent| rig.start(*agent))?;
-    wait_until(|| rig.shared.state().history.bursts.count() > 0).await;
+fn rig_settings(Settings { nodes, pace, load, rules, .. }: Settings) -> Result<settings::Settings> {
+    // Four workers, each with so few IDs a tick that a tick can be used up, and that two agents
+    // which share a worker collide at once.
+    let per_tick = load * TICK.as_millis() as u64 / 1000;
+    let fields =
+        format!("time:41,worker:2,sequence:{}", per_tick.next_power_of_two().ilog2().max(9));
+    Ok(settings::Settings {
+        nodes,
+        agents: AGENTS,
+        workers: 4,
+        layout: Layout::new(&fields, Some(TICK), Some(ORIGIN))?,
+        fields,
+        pace,
+        // Long enough for a window to outlast a restore, and so to be adopted.
+        wide: Limits { max_ttl: 4 * pace.ttl, max_skew: pace.max_skew },
+        starts_old: true,
+        rules,
+    })
+}
 
-    let mut plan = Plan::new(seed, pace, Kind::all().filter(|kind| kind.suits_processes()));
+async fn campaign(
+    rig: &Rig<'_>,
+    Settings { duration, pace, seed, rules, .. }: Settings,
+) -> Result<()> {
+    rig.begin().await?;
+    let mut plan = Plan::new(seed, pace, Engine::Cluster.deck());
+    plan.repeat([Kind::Upgrade].into_iter());
     let (started, mut shown) = (Instant::now(), false);
     while !duration.is_zero() {
         rig.play(plan.next_round()).await?;
@@ -95,34 +128,21 @@ async fn campaign(rig: &Rig, Settings { duration, pace, seed, rules, .. }: Setti
         match (overtime, faults.unfired().next()) {
             (Some(_), None) if shown => break,
             (Some(_), Some(_)) => plan.repeat(faults.unfired()),
-            // These take workers from agents that are still minting.
-            (Some(_), None) => plan.repeat([Kind::Revoke, Kind::AgentClockBack].into_iter()),
+            // The last two take workers from agents that are still minting.
+            (Some(_), None) => {
+                let needed = rules.first_faults().filter(|kind| *kind != Kind::Clone);
+                plan.repeat(needed.chain([Kind::Revoke, Kind::AgentClockBack]));
+            }
             (None, _) => {}
         }
     }
-
-    let at = rig.shared.stopwatch.now();
-    let settled = at + pace.ttl;
-    rig.shared.state().history.healing = Some(Healing { at, settled, survivors: Vec::new() });
-    agents.iter().for_each(|agent| rig.allow_exit(*agent));
-    rig.order(&agents, Order::Heal(settled));
-    wait_until(|| rig.shared.state().resumed == AGENTS).await;
-    let heard = rig.shared.state().history.healing.as_ref().map_or(0, |h| h.survivors.len());
-    anyhow::ensure!(heard == agents.len(), "an agent hangs in its shutdown");
-    Ok(())
-}
-
-/// Gives up in the end: what is still missing then is for the checker to find.
-async fn wait_until(condition: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !condition() && started.elapsed() < STEP_TIMEOUT {
-        sleep(POLL_INTERVAL).await;
-    }
+    rig.heal().await
 }
 
 async fn show_progress(shared: &Shared, bar: &ProgressBar) {
     loop {
         sleep(5 * POLL_INTERVAL).await;
+        bar.set_position(shared.now().elapsed().as_secs());
         let history = &shared.state().history;
         let doing = match (&history.healing, history.faults.last()) {
             (Some(_), _) => "healed".to_owned(),
@@ -131,6 +151,5 @@ async fn show_progress(shared: &Shared, bar: &ProgressBar) {
         };
         let (ids, faults) = (grouped(history.bursts.count()), history.faults.len());
         bar.set_message(format!("{ids} IDs, {faults} faults, {doing}"));
-        bar.set_position(shared.stopwatch.now().elapsed().as_secs());
     }
 }

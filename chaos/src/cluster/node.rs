@@ -2,28 +2,32 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::thread::sleep;
 
 use anyhow::Result;
+use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{Clock, MonoTime, WallTime};
-use flakelease_coordinator::simulation::{Apply, Host};
+use flakelease_coordinator::simulation::{Disk, FileSystem, Host, Syncs};
 use flakelease_coordinator::{Node, NodeConfig};
 use rand::RngExt;
 
 use super::machine::Machine;
-use super::mutex::lock;
-use super::settings::POLL_INTERVAL;
-use super::wire::Report;
-use crate::fault::Disk;
-use crate::history::digest;
+use super::synced::Synced;
+use super::wire::FromChild;
+use crate::fault::Disk as Fault;
+use crate::mutex::lock;
 use crate::plan::Rng;
+use crate::rig::observe::{Reporter, reporting_rules};
+use crate::rig::report::Report;
+use crate::rig::settings::POLL_INTERVAL;
 use crate::skew::Skew;
-use crate::wrong;
 
 #[derive(Debug)]
 struct FaultyHost {
     machine: Machine,
+    synced: Mutex<Synced>,
 }
 
 pub(super) fn run(
@@ -33,20 +37,26 @@ pub(super) fn run(
     data_dir: PathBuf,
     urls: [String; 2],
 ) -> Result<()> {
-    machine.conditions().standing = Skew::standing(machine.pace.max_skew / 4, &mut rng);
+    machine.set_standing(Skew::standing(machine.pace.max_skew / 4, &mut rng));
+    let synced = Synced::of(&data_dir);
+    synced.reset()?;
     let mut config = NodeConfig::new(data_dir);
     config.name = Some(name);
     [config.listen, config.peer_listen] = ["127.0.0.1:0"; 2].map(String::from);
     [config.advertise, config.peer_advertise] = urls.map(Some);
+    [config.cert_file, config.key_file, config.tokens_file] = machine.certs.server_files();
+    config.ca_file = machine.certs.file("ca.pem");
     // An election then takes about one TTL, so that some leases outlive it and some do not.
     config.heartbeat = machine.pace.ttl / 5;
     // Often enough that a node which was away for a round may need a snapshot to catch up.
     config.snapshot_every = Some(rng.random_range(50..400));
-    let host = Arc::new(FaultyHost { machine: machine.clone() });
+    let host = Arc::new(FaultyHost { machine: machine.clone(), synced: synced.into() });
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let node = Node::start_on(config, host, reporting_rules(machine.clone())).await?;
-        machine.report(&Report::Listening { client: node.address(), peer: node.peer_address() });
+        let node =
+            Node::start_on(config, host, reporting_rules(machine.clone(), machine.rules)).await?;
+        machine.report(Report::Started(node.holdings()));
+        machine.send(&FromChild::Listening([node.address(), node.peer_address()]));
         let mut leads = false;
         loop {
             if let Ok(failure) = tokio::time::timeout(POLL_INTERVAL, node.failed()).await {
@@ -54,7 +64,7 @@ pub(super) fn run(
             }
             if node.is_leader() != leads {
                 leads = !leads;
-                machine.report(&Report::Leads(machine.stopwatch.now(), leads));
+                machine.report(Report::Leads(machine.now(), leads));
             }
         }
     })
@@ -71,30 +81,44 @@ impl Clock for FaultyHost {
 }
 
 impl Host for FaultyHost {
-    fn sync(&self, file: &File) -> io::Result<()> {
-        let (fault, disk) = self.machine.conditions().disk;
-        if let Some(fault) = fault {
-            self.machine.report(&Report::FaultFired(fault));
-        }
-        match disk {
-            Disk::Sound => {}
-            Disk::Slow(wait) => std::thread::sleep(wait),
-            Disk::Failing => return Err(io::Error::from_raw_os_error(libc::EIO)),
-        }
-        file.sync_data()
+    fn disk(self: Arc<Self>) -> Arc<dyn Disk> {
+        Arc::new(FileSystem(self))
+    }
+
+    fn keeps(&self, rule: Safeguard) -> bool {
+        self.machine.rules.keeps(rule)
     }
 }
 
-/// Applies each command under the run's rules, and reports a digest of the table after it.
-fn reporting_rules(machine: Machine) -> Apply {
-    // The index of the last command's entry, and below that the command's place in the entry.
-    let position = Mutex::new(0);
-    Box::new(move |entry, table, command| {
-        let outcome = wrong::table::apply(machine.rules, table, command);
-        let mut position = lock(&position);
-        *position = (entry << 20).max(*position + 1);
-        let digest = digest((command, &*table));
-        machine.report(&Report::Applied { index: *position, digest });
-        outcome
-    })
+impl FaultyHost {
+    /// Holds a sync up, or fails it, as the disk's fault demands.
+    fn suffer(&self) -> io::Result<()> {
+        while let Some((number, fault)) = self.machine.conditions().disk {
+            self.machine.report(Report::FaultFired(number));
+            match fault {
+                Fault::Slow(wait) => {
+                    sleep(wait);
+                    break;
+                }
+                Fault::Hung => sleep(POLL_INTERVAL),
+                Fault::Failing => return Err(io::Error::from_raw_os_error(libc::EIO)),
+                Fault::Full => return Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Syncs for FaultyHost {
+    fn file(&self, path: &Path, file: &File) -> io::Result<()> {
+        self.suffer()?;
+        lock(&self.synced).note_file_sync(path, self.machine.conditions().awaits_power_cut)?;
+        ().file(path, file)
+    }
+
+    fn folder(&self, dir: &Path) -> io::Result<()> {
+        self.suffer()?;
+        lock(&self.synced).note_folder_sync()?;
+        ().folder(dir)
+    }
 }

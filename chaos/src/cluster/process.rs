@@ -10,10 +10,11 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 
-use super::state::Shared;
-use super::wire::{self, ChildConfig, Report};
-use crate::history::Activity;
+use super::proxy::Addresses;
+use super::wire::{self, ChildConfig, FromChild};
+use crate::mutex::lock;
 use crate::network::Party;
+use crate::rig::state::Shared;
 
 #[derive(Debug)]
 pub(super) struct Process {
@@ -21,6 +22,7 @@ pub(super) struct Process {
     child: Child,
     reader: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
+    addresses: Addresses,
     /// Whether a fault gives it a reason to exit.
     pub may_exit: bool,
 }
@@ -32,6 +34,7 @@ impl Process {
         config: &ChildConfig,
         dir: &Path,
         shared: &Arc<Shared>,
+        addresses: &Addresses,
     ) -> Result<Self> {
         let log =
             File::options().create(true).append(true).open(dir.join(format!("{party}.log")))?;
@@ -49,18 +52,20 @@ impl Process {
             .spawn()
             .with_context(|| format!("cannot start {party}"))?;
         let mut reports = BufReader::new(child.stdout.take().context("no pipe")?);
-        let sink = Arc::clone(shared);
-        let reader = std::thread::spawn(move || {
-            while let Some(report) = wire::read(&mut reports) {
-                sink.state().take(party, report);
+        let (sink, known) = (Arc::clone(shared), Arc::clone(addresses));
+        let reader = Some(std::thread::spawn(move || {
+            while let Some(message) = wire::read(&mut reports) {
+                match message {
+                    FromChild::Listening(ports) => drop(lock(&known).insert(party, ports)),
+                    FromChild::Report(report) => sink.take(party, report),
+                }
             }
-            if let Party::Node(node) = party {
-                // Its ports may now go to a stranger.
-                sink.state().addresses.remove(&node);
-            }
-        });
-        let shared = Arc::clone(shared);
-        let mut process = Self { party, child, reader: Some(reader), shared, may_exit: false };
+            // Its ports may now go to a stranger.
+            lock(&known).remove(&party);
+        }));
+        let (shared, addresses) = (Arc::clone(shared), Arc::clone(addresses));
+        let may_exit = config.conditions.excuse_exit();
+        let mut process = Self { party, child, reader, shared, addresses, may_exit };
         process.tell(config);
         Ok(process)
     }
@@ -74,16 +79,6 @@ impl Process {
 
     pub(super) fn set_paused(&mut self, paused: bool) {
         crate::os::set_paused(&mut self.child, paused);
-        let (now, mut state) = (self.shared.stopwatch.now(), self.shared.state());
-        if let Party::Agent(slot) = self.party
-            && let Some((agent, activity)) = state.agents.get(&slot).copied()
-        {
-            state.history.activity.push((
-                now,
-                agent,
-                if paused { Activity::Paused } else { activity },
-            ));
-        }
     }
 
     /// How it ended, if it has.
@@ -93,9 +88,7 @@ impl Process {
 
     /// Kills it without waiting, so that several can die at once.
     pub(super) fn kill(&mut self) {
-        if let Party::Node(node) = self.party {
-            self.shared.state().addresses.remove(&node);
-        }
+        lock(&self.addresses).remove(&self.party);
         let _ = self.child.kill();
     }
 }
@@ -106,15 +99,6 @@ impl Drop for Process {
         self.kill();
         let _ = self.child.wait();
         let _ = self.reader.take().map(JoinHandle::join);
-        let (now, mut state) = (self.shared.stopwatch.now(), self.shared.state());
-        let final_report = match self.party {
-            Party::Node(_) => Some(Report::Leads(now, false)),
-            Party::Agent(slot) => {
-                state.agents.get(&slot).map(|(id, _)| Report::Activity(now, *id, Activity::Gone))
-            }
-        };
-        if let Some(report) = final_report {
-            state.take(self.party, report);
-        }
+        self.shared.note_end(self.party);
     }
 }

@@ -6,10 +6,9 @@ use flakelease_common::{MonoTime, WallTime};
 use rand::RngExt;
 
 use super::world::World;
+use crate::origin::START;
 use crate::skew::Skew;
 
-/// The true time at which every run starts: 2026-01-01.
-const START: WallTime = WallTime::from_unix_ms(1_767_225_600_000);
 /// A request takes up to this long to arrive, which adds to the lag of an agent's clock.
 const LATENCY_MS: i64 = 4;
 

@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use flakelease_agent::simulation::Now;
-use flakelease_common::safeguard::Enforced;
-use flakelease_common::{MonoTime, Token};
-use flakelease_coordinator::simulation::{Command, Format, Op, Start, Table};
+use flakelease_common::Token;
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 
-use super::serve::{answer_of, op_of};
 use super::slot::{Life, Slot};
 use super::world::World;
 use crate::agent_id::AgentId;
 use crate::history::{Activity, Cloning};
+use crate::stray;
 
 impl World {
     fn free_spare(&self) -> Option<u8> {
@@ -84,23 +81,16 @@ impl World {
     /// An agent with a running lease of an unrelated cluster is pointed at this one.
     pub(super) fn start_stray(&mut self) {
         let Some(spare) = self.free_spare() else { return };
-        let (mut other, wall) = (Table::default(), self.true_time());
-        let (cluster, lineage, id, token) = self.rng.random();
+        let secrets = self.rng.random();
         let mut life = self.new_life(spare);
-        // By its monotonic clock the lease is old, so it renews at once.
-        let now = Now { wall, mono: MonoTime::default() };
-        let request = life.agent.send(now, || Some(Token::from_bits(token))).expect("it acquires");
-        let outcomes = [
-            Op::Upgrade { to: Format::V2, cluster, lineage },
-            Op::init(self.records.narrow, Start::FirstBoot),
-            Op::BeginTerm { id },
-            self.pool_op(self.history.layout),
-            op_of(&request.call),
-        ]
-        .map(|op| other.apply(Enforced, &Command { now: wall, op }));
-        let [.., granted] = outcomes;
-        let (_, reply) = answer_of(granted, other.stamp(wall).map(Into::into));
-        life.agent.on_reply(now, &request, &reply);
+        let pool = self.pool_op(self.history.layout);
+        stray::lease_elsewhere(
+            &mut life.agent,
+            secrets,
+            self.records.narrow,
+            pool,
+            self.true_time(),
+        );
         self.settle(Life { is_stray: true, may_be_cloned: false, ..life });
     }
 }

@@ -33,7 +33,7 @@ impl World {
         if !self.is_possible(kind) {
             return;
         }
-        if kind.suits_processes() && !kind.loses_history() {
+        if !kind.has_script() {
             return self.begin_action(kind, seed);
         }
         let fault = self.history.begin_fault(kind, "as scripted".to_owned(), self.now);
@@ -66,7 +66,7 @@ impl World {
 
     /// Whether the cluster's format has the fault, and the guarantees say what must hold under it.
     fn is_possible(&self, kind: Kind) -> bool {
-        let (loss, latest) = (self.history.hidden_loss.as_ref(), self.records.format > Format::V1);
+        let (loss, latest) = (self.history.hidden_losses.last(), self.records.format > Format::V1);
         let is_unaware = loss.is_some_and(|loss| loss.revealed > self.now);
         // A rollback can be revealed more than once, with a restore in place each time.
         let rolled_back = loss.is_some_and(|loss| loss.kind == Kind::RollBack);
@@ -83,8 +83,7 @@ impl World {
             }
             Kind::Reserve => !is_unaware,
             Kind::Upgrade => !latest,
-            Kind::OldBackup | Kind::RestoreTwice | Kind::RecreatePool => true,
-            _ => latest || kind.suits_processes(),
+            _ => latest || kind.suits_format_1(),
         }
     }
 
@@ -123,7 +122,7 @@ impl World {
                 true
             }
             Action::WipeNode(node) => self.halt(Party::Node(*node), Activity::Gone),
-            Action::Restore { .. } => unreachable!("a restore has a script"),
+            Action::PowerCut { .. } => unreachable!("this engine has no disks"),
             Action::Disk(..) | Action::Revoke => false,
         };
         self.history.faults[fault].fired = fired;

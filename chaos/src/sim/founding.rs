@@ -26,7 +26,7 @@ impl World {
     /// corrects them afterwards.
     pub(super) fn restore(&mut self, backup: Backup, first_try: Option<WallTime>) {
         let Backup { table, taken_at, limits, has_pool, reserved } = backup;
-        let limits = match self.history.hidden_loss {
+        let limits = match self.history.hidden_losses.last() {
             // An operator who has had that lesson gives the largest limits that there ever were.
             Some(_) => self.records.largest,
             None if self.rng.random() => self.records.narrow,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use flakelease_common::{Epoch, Layout, WallTime};
+use flakelease_common::{Epoch, WallTime};
 use flakelease_coordinator::simulation::{Format, Op, Start};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -14,6 +14,7 @@ use super::world::World;
 use crate::POOL;
 use crate::history::{Activity, CallResult, HiddenLoss, Request};
 use crate::moment::Moment;
+use crate::origin::shifted;
 use crate::plan::Kind;
 use crate::skew::Skew;
 
@@ -101,7 +102,7 @@ impl World {
     fn end_cluster(&mut self) {
         self.lose_nodes();
         self.history.restores.push(self.now);
-        if let Some(loss) = &mut self.history.hidden_loss {
+        if let Some(loss) = self.history.hidden_losses.last_mut() {
             loss.revealed = loss.revealed.min(self.now);
         }
         if let Some(edge) = self.edge {
@@ -129,7 +130,8 @@ impl World {
         self.end_and_restore(backup);
         if self.records.format > Format::V1 && self.rng.random() {
             let shift = self.now.elapsed() + self.limits().wait() - self.pace.ttl;
-            let layout = self.shifted_layout(shift, |origin, shift| origin + shift);
+            let layout =
+                shifted(self.history.layout, &self.fields, shift, |origin, by| origin + by);
             self.delete_pool();
             match self.operate(self.pool_op(layout)) {
                 Ok(_) => self.set_layout(layout),
@@ -226,16 +228,10 @@ impl World {
         let backup = self.save_backup();
         self.delete_pool();
         let shift = self.pace.max_skew * 3 / 4;
-        self.create_pool(self.shifted_layout(shift, |origin, shift| origin - shift));
+        self.create_pool(shifted(self.history.layout, &self.fields, shift, |origin, by| {
+            origin - by
+        }));
         self.later(3 * self.pace.ttl, |world| world.end_and_restore(backup));
-    }
-
-    /// The run's layout, with its origin moved by the whole ticks in `span`.
-    fn shifted_layout(&self, span: Duration, shift: fn(WallTime, Duration) -> WallTime) -> Layout {
-        let layout = self.history.layout;
-        let whole = layout.tick() * (span.as_micros() / layout.tick().as_micros()) as u32;
-        Layout::new(&self.fields, Some(layout.tick()), Some(shift(layout.origin(), whole)))
-            .expect("only the origin differs")
     }
 
     /// A loss that the next cluster can learn of only from agents.
@@ -275,8 +271,8 @@ impl World {
                 }
             }
             let (revealed, claims) = (Moment::NEVER, Vec::new());
-            world.history.hidden_loss =
-                Some(HiddenLoss { kind, lost, epochs, revealed, by_evidence: false, claims });
+            let loss = HiddenLoss { kind, lost, epochs, revealed, by_evidence: false, claims };
+            world.history.hidden_losses.push(loss);
         });
     }
 }

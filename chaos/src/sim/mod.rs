@@ -1,4 +1,4 @@
-//! The deterministic engine: the shipped table, keeper and generator, over a simulated log,
+//! The engine of the lease rules: the shipped table, keeper and generator, over a simulated log,
 //! network and clocks. One seed gives the settings, the faults and so the history.
 //!
 //! Each module uses only those in the rows above its own.
@@ -35,59 +35,10 @@ mod table;
 mod tests;
 mod world;
 
-use std::ops::RangeInclusive;
-use std::sync::Mutex;
-
-use crate::check::{Findings, check};
 use crate::history::History;
 use crate::sabotage::Rules;
 
 /// The history of one seed.
 pub(crate) fn simulate(seed: u64, rules: Rules) -> History {
-    world::World::new(seed, rules, rules.0.and_then(|sabotage| sabotage.needs)).run()
-}
-
-/// What a series of seeds came to.
-#[derive(Debug, Default)]
-pub(crate) struct Series {
-    pub findings: Findings,
-    pub seeds: u64,
-    /// The last seed that failed.
-    pub failed: Option<u64>,
-}
-
-/// Runs seeds on every core, up to the first that fails; under sabotage, the first that fails the
-/// check which that sabotage is meant to show. The result does not depend on the scheduling.
-pub(crate) fn run(seeds: RangeInclusive<u64>, rules: Rules, on_seed: impl Fn() + Sync) -> Series {
-    const BATCH: usize = 64;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut series = Series::default();
-    let mut seeds = seeds.peekable();
-    while seeds.peek().is_some() {
-        let batch = Mutex::new(seeds.by_ref().take(BATCH.max(cores * 8)));
-        let work = || {
-            let next = || batch.lock().expect("no thread panics while it holds the lock").next();
-            let checked =
-                std::iter::from_fn(next).map(|seed| (seed, check(&simulate(seed, rules))));
-            checked.inspect(|_| on_seed()).collect::<Vec<_>>()
-        };
-        let mut results: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-            let results = threads.into_iter().map(|thread| thread.join());
-            results.flat_map(|r| r.unwrap_or_else(|e| std::panic::resume_unwind(e))).collect()
-        });
-        results.sort_by_key(|(seed, _)| *seed);
-        for (seed, findings) in results {
-            series.seeds += 1;
-            if !findings.breaches.is_empty() {
-                series.failed = Some(seed);
-            }
-            let stop = rules.is_settled_by(&findings);
-            series.findings.absorb(findings);
-            if stop {
-                return series;
-            }
-        }
-    }
-    series
+    world::World::new(seed, rules, rules.first_faults().next()).run()
 }

@@ -54,7 +54,7 @@ impl World {
     /// Notes whether evidence shows the hidden loss. It goes by when the stamp was given, and so
     /// owes nothing to the table's own judgement.
     fn note_evidence(&mut self, now: WallTime, evidence: &Evidence) {
-        let Some(loss) = &mut self.history.hidden_loss else { return };
+        let Some(loss) = self.history.hidden_losses.last_mut() else { return };
         let given = self.records.stamps.get(&evidence.stamp).copied().unwrap_or_default();
         let (since, until) = self.records.telling;
         if !(since..loss.lost.end).contains(&given) || loss.revealed < self.now {

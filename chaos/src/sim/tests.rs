@@ -1,15 +1,16 @@
 use super::world::World;
 use super::*;
-use crate::check::Verdict;
-use crate::plan::Kind;
+use crate::check::{Verdict, check};
+use crate::plan::Engine;
 use crate::sabotage::SABOTAGES;
+use crate::series::{Series, run};
 
 #[test]
 fn a_thousand_seeds_pass_with_every_kind_of_fault() {
-    let Series { findings, seeds, failed } = run(1..=1000, Rules::default(), || ());
+    let Series { findings, seeds, failed } = run(simulate, 1..=1000, Rules::default(), || ());
     assert_eq!(findings.verdict(), Verdict::Pass, "seed {failed:?}: {findings:#?}");
     assert_eq!(seeds, 1000);
-    for kind in Kind::all() {
+    for kind in Engine::Sim.kinds() {
         assert!(findings.faults.get(&kind).is_some_and(|tally| tally.fired >= 20), "{kind}");
     }
     assert!(findings.handovers > 5000 && findings.adoptions > 200, "{findings:#?}");
@@ -27,12 +28,12 @@ fn the_same_seed_gives_the_same_history() {
 
 #[test]
 fn each_sabotage_is_caught_by_its_own_check() {
-    let missed = SABOTAGES.iter().filter(|sabotage| {
+    let missed = SABOTAGES.iter().filter(|it| it.suits(Engine::Sim)).filter(|sabotage| {
         let rules = Rules(Some(sabotage));
         let caught = (1..=2000).find(|seed| rules.is_settled_by(&check(&simulate(*seed, rules))));
         println!("{}: seed {caught:?}", sabotage.name);
         // The same plan must pass with every rule, or the sabotage was not the cause.
-        let unharmed = |seed| check(&World::new(seed, Rules::default(), sabotage.needs).run());
+        let unharmed = |seed| check(&World::new(seed, Rules::default(), sabotage.needs[0]).run());
         !caught.is_some_and(|seed| unharmed(seed).breaches.is_empty())
     });
     assert_eq!(missed.map(|sabotage| sabotage.name).collect::<Vec<_>>(), [""; 0]);

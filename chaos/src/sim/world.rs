@@ -12,12 +12,12 @@ use super::log::{Entry, Log, Packet};
 use super::records::Records;
 use super::replica::Replicas;
 use super::slot::{Delivery, Slot};
-use crate::ORIGIN;
 use crate::fault::Action;
 use crate::history::History;
 use crate::moment::Moment;
 use crate::network::Network;
-use crate::plan::{Kind, Pace, Plan, Rng};
+use crate::origin::ORIGIN;
+use crate::plan::{Engine, Kind, Pace, Plan, Rng};
 use crate::sabotage::Rules;
 use crate::skew::Skew;
 
@@ -114,7 +114,7 @@ impl World {
             surplus_twin: None,
             shared_until: Moment::default(),
         };
-        let mut plan = Plan::new(rng.random(), pace, Kind::all().filter(|k| *k != Kind::Upgrade));
+        let mut plan = Plan::new(rng.random(), pace, Engine::Sim.deck());
         plan.repeat(first.into_iter());
         Self {
             rules,

@@ -8,6 +8,8 @@ pub mod certs;
 #[cfg(feature = "client")]
 pub mod client;
 mod pem;
+#[cfg(feature = "simulation")]
+pub mod process;
 #[cfg(feature = "server")]
 pub mod server;
 mod watched;

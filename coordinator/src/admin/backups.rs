@@ -35,7 +35,7 @@ impl Admin {
 
     pub(super) async fn save(&self, path: &Path, query: &str) -> Result<BackupInfo, AdminError> {
         let Download { bytes, receipt, .. } = self.download(&format!("/v1/backup?{query}")).await?;
-        let info = backup::write(path, &bytes)?;
+        let info = backup::write(&*self.host.clone().disk(), path, &bytes).await?;
         if let Some(saved) = receipt.map(|receipt| BackupSaved { receipt }) {
             // If this fails, the backup is still good, and `status` only goes on asking for one.
             let _ = self.post::<IgnoredAny>("/v1/backup/saved", &saved).await;

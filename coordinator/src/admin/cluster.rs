@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flakelease_common::net::client::{CallError, Endpoint, Method, RequestBuilder, call};
 use flakelease_common::protocol::ErrorCode;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
@@ -26,7 +26,7 @@ impl Admin {
             let request = self.http.request(Method::GET, endpoint, "/v1/node", CENSUS_TIMEOUT);
             Some((endpoint, call::<NodeInfo>(request).await.ok()?.cluster?))
         }));
-        let (status, census) = tokio::join!(status, census);
+        let (status, census) = join(status, census).await;
         let mut status = status?.1;
         for (endpoint, other) in census.into_iter().flatten() {
             if let Some(this) = status.cluster.as_ref().filter(|this| **this != other) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use flakelease_common::net::client::{Endpoint, Method};
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::{Clock, SystemClock, WallTime, format_duration};
+use flakelease_common::{WallTime, format_duration};
 use futures_util::future::try_join_all;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
@@ -85,7 +85,7 @@ impl Admin {
         let (max_ttl_ms, max_skew_ms) = (options.max_ttl.map(millis), options.max_skew.map(millis));
         Limits::default().with(max_ttl_ms, max_skew_ms).check()?;
         let backup = match &options.origin {
-            Origin::Backup(path) => Some(backup::read(path)?),
+            Origin::Backup(path) => Some(backup::read(&*self.host.clone().disk(), path)?),
             Origin::FirstBoot | Origin::Unknown => None,
         };
         let old = backup.as_ref().map(|(_, info)| info.limits());
@@ -140,9 +140,9 @@ impl Admin {
             let uptime = self.node_info(endpoint, deadline).await?.uptime_ms.filter(|_| !force);
             let uptime = uptime.map_or(Duration::MAX, Duration::from_millis);
             sleep(TIME_TO_BE_CALLED.saturating_sub(uptime)).await;
-            let before = SystemClock.wall();
+            let before = self.host.wall();
             let info = self.node_info(endpoint, deadline).await?;
-            Ok::<_, AdminError>(Founder { place, info, asked: before..=SystemClock.wall() })
+            Ok::<_, AdminError>(Founder { place, info, asked: before..=self.host.wall() })
         };
         let asked: Vec<_> = self.endpoints.iter().enumerate().map(ask).collect();
         let mut nodes = BTreeMap::new();

@@ -8,8 +8,10 @@ mod pools;
 mod transfers;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use flakelease_common::SystemClock;
 use flakelease_common::net::client::{
     CallError, Credentials, Endpoint, HttpClient, Method, RequestBuilder, call,
 };
@@ -22,6 +24,7 @@ use tokio::time::sleep;
 pub use self::backups::LimitsChange;
 pub use self::counters::CounterChange;
 pub use self::founding::{InitOptions, Origin};
+use crate::host::Host;
 use crate::service::QUORUM_TIMEOUT;
 
 /// A node gives up on a quorum before this.
@@ -103,6 +106,8 @@ pub struct Admin {
     endpoints: Vec<Endpoint>,
     tls: bool,
     http: HttpClient,
+    /// The clock that the nodes' are compared with, and the disk that backups are on.
+    host: Arc<dyn Host>,
 }
 
 impl Admin {
@@ -120,7 +125,16 @@ impl Admin {
         let tls = ca_file.is_some();
         let credentials = Credentials { ca_file, token, token_file, ..Credentials::default() };
         let endpoints = Endpoint::parse_list(endpoints, tls).map_err(bad_config)?;
-        Ok(Self { endpoints, tls, http: HttpClient::new(&credentials).map_err(bad_config)? })
+        let http = HttpClient::new(&credentials).map_err(bad_config)?;
+        Ok(Self { endpoints, tls, http, host: Arc::new(SystemClock) })
+    }
+
+    /// The same client, with a test rig's clock and disk.
+    #[cfg(feature = "simulation")]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn on(self, host: Arc<dyn Host>) -> Self {
+        Self { host, ..self }
     }
 
     /// Puts a harmless question to the endpoints, each a little after the one before, and takes

@@ -1,7 +1,6 @@
 //! The routes that back a cluster up, and restore one.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use axum::body::Body;
 use axum::http::header::{
@@ -14,7 +13,7 @@ use flakelease_common::protocol::ApiError;
 use flakelease_common::{Rate, WallTime};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use tokio::task::spawn_blocking;
+use tokio::time::Instant;
 use utoipa::IntoParams;
 
 use super::guard::Operator;
@@ -22,13 +21,13 @@ use super::leases::JsonResult;
 use super::read_bulk;
 use crate::api::{BackupSaved, Status, Uploaded};
 use crate::backup::RECEIPT_HEADER;
-use crate::format;
 use crate::lock::lock;
 use crate::records::Backup;
 use crate::refusal::invalid;
 use crate::service::stopping;
 use crate::table::{CounterSettings, Op, Receipt, Start, Table};
 use crate::transfer::Part;
+use crate::{format, tasks};
 
 /// How much of a backup is read from the disk at a time.
 const PIECE: u64 = 256 << 10;
@@ -156,7 +155,7 @@ pub(super) async fn restore(
             invalid("this node does not have all the parts of that backup: send them again")
         })?,
     };
-    let decoded = spawn_blocking(move || format::decode(&bytes)).await.map_err(stopping)?;
+    let decoded = tasks::blocking(async move { format::decode(&bytes) }).await.map_err(stopping)?;
     let Backup { taken_at, table } = decoded.map_err(|error| invalid(error.to_string()))?;
     let old = table.limits().map_err(|_| invalid("the backup holds no cluster"))?;
     let start = Start::Backup { table: Arc::new(table), taken_at };

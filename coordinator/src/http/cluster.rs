@@ -14,6 +14,7 @@ use crate::api::{
 use crate::message::Change;
 use crate::service::stopping;
 use crate::table::{Limits, Op, Start};
+use crate::tasks;
 use crate::version::Format;
 
 #[derive(Deserialize, IntoParams)]
@@ -94,7 +95,7 @@ pub(super) async fn set_limits(
 /// In a task of its own, so that a client that hangs up does not leave the change half made.
 async fn change(service: &Operator, change: Change) -> JsonResult<Changed> {
     let service = Arc::clone(service);
-    let task = tokio::spawn(async move { service.change(change).await });
+    let task = tasks::spawn(async move { service.change(change).await });
     Ok(Json(Changed { changed: task.await.map_err(stopping)?? }))
 }
 

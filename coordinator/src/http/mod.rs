@@ -11,7 +11,7 @@ mod page;
 mod peer;
 mod pools;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
@@ -80,7 +80,10 @@ fn client_routes() -> OpenApiRouter<Shared> {
 }
 
 pub(crate) fn client_router(service: Arc<Service>, access: Access) -> Router {
-    with_fallbacks(client_routes().into()).with_state(context(service, access))
+    // Listing the routes also builds their documents, which a simulator should pay for only once.
+    static ROUTES: LazyLock<Router<Shared>> =
+        LazyLock::new(|| with_fallbacks(client_routes().into()));
+    ROUTES.clone().with_state(context(service, access))
 }
 
 pub(crate) fn peer_router(service: Arc<Service>, access: Access) -> Router {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::Raft;
 use super::replica::{LARGE_TABLE, Replica};
+use crate::host::Host;
 use crate::storage::log::LogReader;
 
 /// Entries kept behind a snapshot, so that a follower a moment behind need not be sent all of it.
@@ -62,21 +63,22 @@ impl Backlog {
 }
 
 /// Runs for as long as Raft does.
-pub(crate) async fn run(raft: Raft, replica: Arc<Replica>, log: LogReader) {
+pub(crate) async fn run(raft: Raft, replica: Arc<Replica>, log: LogReader, host: Arc<dyn Host>) {
     tokio::select! {
-        () = take_snapshots(&raft, &replica) => {}
+        biased;
+        () = take_snapshots(&raft, &replica, &*host) => {}
         () = give_up_entries(&raft, &replica, &log) => {}
     }
 }
 
 /// openraft ignores a call for a snapshot while it is building one.
-async fn take_snapshots(raft: &Raft, replica: &Replica) {
+async fn take_snapshots(raft: &Raft, replica: &Replica, host: &dyn Host) {
     loop {
         replica.snapshot_due.notified().await;
         let size = replica.applied.read().await.table.size();
         let leads = raft.server_metrics().borrow_watched().state.is_leader();
         if size > LARGE_TABLE && !leads {
-            sleep(SPREAD.mul_f64(size as f64 * rand::random_range(1.0..2.0))).await;
+            sleep(SPREAD.mul_f64(size as f64 * (1.0 + host.chance()))).await;
         }
         if raft.trigger().snapshot().await.is_err() {
             return;

@@ -9,18 +9,17 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
-use tokio::task::spawn_blocking;
 
 use super::compaction::Backlog;
 use super::replica::{Replica, View};
 use super::{Results, Types};
-use crate::format;
 use crate::lock::lock;
 use crate::records::{Applied, Backup, Entry, LogId, Membership, Payload, Position};
 use crate::refusal::invalid;
 use crate::storage::contents::Contents;
 use crate::storage::snapshot::SnapshotFile;
 use crate::table::{Command, Op, Outcome, Start, Table};
+use crate::{format, tasks};
 
 const REMOVED_NAMES_KEPT: usize = 16;
 
@@ -63,8 +62,10 @@ impl Machine {
             Payload::Membership(membership) => set_membership(&mut state, id, membership),
             Payload::Commands(commands) if commands.iter().any(is_slow) => {
                 let apply = self.apply.clone();
-                let run = move || (apply_all(&apply, id.index, &mut state.table, &commands), state);
-                (results, state) = spawn_blocking(run).await?;
+                let run = async move {
+                    (apply_all(&apply, id.index, &mut state.table, &commands), state)
+                };
+                (results, state) = tasks::blocking(run).await?;
             }
             Payload::Commands(commands) => {
                 results = apply_all(&self.apply, id.index, &mut state.table, &commands);
@@ -168,7 +169,7 @@ impl RaftStateMachine<Types> for Machine {
         let (turn, replica, file) =
             (self.replica.turn().await, self.replica.clone(), self.file.clone());
         let mut state = replica.applied.clone().write_owned().await;
-        let install = move || {
+        let install = async move {
             // There may be no room for both tables. If the new one is bad, the node stops.
             *state = Applied::default();
             let new: Applied = format::decode(&encoded)?;
@@ -179,7 +180,7 @@ impl RaftStateMachine<Types> for Machine {
             *lock(&replica.format) = state.table.format;
             let position = Position::from(&*state);
             drop(state);
-            file.save(&position, &encoded)
+            file.save(&position, &encoded).await
         };
         self.backlog = Backlog::default();
         turn.run(install).await?
@@ -204,11 +205,11 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let (turn, file) = (self.replica.turn().await, self.file.clone());
-        let build = move |state: View| {
+        let build = move |state: View| async move {
             let position = Position::from(&**state);
             let encoded = format::encode(state.table.format, &**state);
             drop(state);
-            file.save(&position, &encoded)?;
+            file.save(&position, &encoded).await?;
             Ok(current(&file).expect("one has just been saved"))
         };
         let snapshot: io::Result<Snapshot> = turn.read(&self.replica, build).await.await?;

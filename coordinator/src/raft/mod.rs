@@ -3,7 +3,8 @@
 //! openraft elects a leader, and decides when an entry of the log is committed. It asks us for:
 //! - a log that survives a crash: `log`, over `storage`;
 //! - a way to reach the other nodes: `network` and `snapshots`, over `peers`;
-//! - a state machine to apply committed entries to: `machine`, over `replica`.
+//! - a state machine to apply committed entries to: `machine`, over `replica`;
+//! - tasks and timers: `runtime`.
 //!
 //! `convert` maps its types to our own, which are the only ones stored or sent. `timing`
 //! turns what `peers` measures into timeouts, and `compaction` keeps the log short.
@@ -15,6 +16,7 @@ pub(crate) mod machine;
 pub(crate) mod network;
 pub(crate) mod peers;
 pub(crate) mod replica;
+mod runtime;
 pub(crate) mod snapshots;
 pub(crate) mod timing;
 
@@ -22,13 +24,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flakelease_common::safeguard::Safeguard;
 use openraft::{Config, SnapshotPolicy};
 
+use crate::host::Host;
 use crate::records::{Member, NodeId};
 use crate::table::{Command, Outcome, Stamp};
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Batch, R = Results, NodeId = NodeId, Node = Member
+    pub(crate) Types: D = Batch, R = Results, NodeId = NodeId, Node = Member,
+        AsyncRuntime = runtime::Runtime
 );
 
 pub(crate) type Raft = openraft::Raft<Types, machine::Machine>;
@@ -52,7 +57,7 @@ impl fmt::Display for Batch {
 
 /// `service::pacemaker` keeps time, so openraft's timers are off. Its timeouts would still cut off
 /// a heartbeat or a vote, so they are longer than any that `network` sets.
-pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config {
+pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>, host: &dyn Host) -> Config {
     let heartbeat = heartbeat.as_millis() as u64;
     let heartbeat_interval = 5000 + heartbeat;
     Config {
@@ -64,7 +69,7 @@ pub(crate) fn config(heartbeat: Duration, snapshot_every: Option<u64>) -> Config
         // With the default, a leader that crashes before its own flush resumes in the same term,
         // and reuses the ID of an entry that its followers have committed. The replicas then
         // differ, with no error.
-        enable_leader_restore: Some(false),
+        enable_leader_restore: Some(!host.keeps(Safeguard::LeaderStandsAgain)),
         // It would let a follower that lost entries count towards a quorum again.
         allow_log_reversion: Some(false),
         backoff: "10ms 20ms 50ms 100ms ...200ms".to_owned(),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flakelease_common::net::client::CallError;
+use flakelease_common::safeguard::Safeguard;
 use futures_util::stream::{FusedStream, Stream, StreamExt, unfold};
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -70,6 +71,10 @@ fn failed(cause: &str) -> Unreachable<Types> {
 }
 
 impl Link {
+    fn keeps(&self, rule: Safeguard) -> bool {
+        self.peers.folder.host.keeps(rule)
+    }
+
     async fn call(&self, request: Request) -> Result<Response, RPCError<Types>> {
         Ok(self.call_within(request, self.peers.timing().over_disks(TIMEOUT)).await?)
     }
@@ -97,9 +102,10 @@ impl Link {
     /// A leader that can send but hears no answers must fall silent: its messages would keep the
     /// followers loyal, and so keep them from replacing it. It only probes, until a majority answers.
     async fn require_majority(&self) -> Result<(), Unreachable<Types>> {
-        if !self.peers.hears_majority() {
-            self.probe().await?;
+        if self.peers.hears_majority() || !self.keeps(Safeguard::SilentWhenDeaf) {
+            return Ok(());
         }
+        self.probe().await?;
         self.peers.hears_majority().then_some(()).ok_or_else(|| failed("no majority answers"))
     }
 
@@ -109,7 +115,11 @@ impl Link {
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let (vote, last) = (rpc.vote.into(), rpc.last_log_id.map(Into::into));
         let transfer = rpc.leadership_transfer;
-        match self.call(Request::Vote { vote, last, transfer, pre_vote: false }).await? {
+        let timing = self.peers.timing();
+        let waits = self.keeps(Safeguard::VotesWaitForDisks);
+        let time_limit = if waits { timing.over_disks(TIMEOUT) } else { timing.loyalty() };
+        let request = Request::Vote { vote, last, transfer, pre_vote: false };
+        match self.call_within(request, time_limit).await? {
             Response::Vote { vote, granted, last } => {
                 Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
             }
@@ -215,6 +225,7 @@ impl RaftNetworkV2<Types> for Link {
             Sending { peers, peer, vote, position, contents }.run(reads).await.map_err(unreachable)
         };
         tokio::select! {
+            biased;
             closed = cancel => Err(closed.into()),
             vote = send => Ok(SnapshotResponse::new(vote?.into())),
         }

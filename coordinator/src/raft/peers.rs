@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, send};
 use flakelease_common::{MonoTime, WallTime};
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Instant as _, RaftMetrics};
+use tokio::time::Instant;
 
 use super::Types;
 use super::replica::Replica;
 use super::timing::{RoundTrips, Timing};
 use crate::cluster_time::{ClusterTime, Median, Tie};
-use crate::format;
 use crate::lock::lock;
 use crate::message::{
     FROM_HEADER, PATH, PeerAnswer, PeerMessage, QUORUM_HEADER, READS_HEADER, Report, Request,
@@ -23,6 +23,7 @@ use crate::message::{
 use crate::records::{ClusterId, Identity, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
 use crate::version::Format;
+use crate::{format, tasks};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Long enough to open a connection, with TLS, over the slowest link that is supported.
@@ -58,7 +59,7 @@ pub(crate) struct Peers {
     pub(crate) me: NodeId,
     name: String,
     heartbeat: Duration,
-    folder: Arc<Folder>,
+    pub(super) folder: Arc<Folder>,
     pub(super) replica: Arc<Replica>,
     http: HttpClient,
     clocks: Mutex<ClusterTime>,
@@ -165,7 +166,7 @@ impl Peers {
         // would make the next slower still, and a slow link would never be measured. So the
         // exchange runs to its end in its own task.
         let (peers, id, sent) = (Arc::downgrade(self), peer.id, Instant::now());
-        let exchange = tokio::spawn(async move {
+        let exchange = tasks::spawn(async move {
             let bytes = send(request).await?.bytes().await?;
             let answer =
                 format::decode(&bytes).map_err(|error| CallError::Unknown(error.to_string()))?;

@@ -8,15 +8,16 @@ use std::io;
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedMutexGuard, RwLock, watch};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
-use crate::background;
 use crate::digest::{self, Checkpoints};
 use crate::lock::lock;
 use crate::records::{Applied, NodeId};
+use crate::tasks;
 use crate::transfer::Progress;
 use crate::version::Format;
 
@@ -53,23 +54,34 @@ impl Turn {
     /// The job runs to its end, whether or not anybody waits for it.
     pub(crate) fn run<T: Send + 'static>(
         self,
-        job: impl FnOnce() -> T + Send + 'static,
+        job: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
-        spawn_blocking(move || (job(), self).0)
+        tasks::blocking(self.kept_through(job))
+    }
+
+    /// The same at a low priority, for a job that holds no lock.
+    pub(crate) fn run_in_background<T: Send + 'static>(
+        self,
+        job: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        tasks::in_background(self.kept_through(job))
     }
 
     /// The same, for a job that reads the state as it is now. It should drop its view early.
-    pub(crate) async fn read<T: Send + 'static>(
+    pub(crate) async fn read<Job: Future<Output: Send> + Send + 'static>(
         self,
         replica: &Replica,
-        job: impl FnOnce(View) -> T + Send + 'static,
-    ) -> JoinHandle<T> {
+        job: impl FnOnce(View) -> Job,
+    ) -> JoinHandle<Job::Output> {
         let state = replica.applied.clone().read_owned().await;
         if state.table.size() <= LARGE_TABLE {
-            return self.run(move || job(Box::new(state)));
+            return self.run(job(Box::new(state)));
         }
-        let clone = Box::new(Arc::new(state.clone()));
-        self.run(move || background::run(|| job(clone)))
+        self.run_in_background(job(Box::new(Arc::new(state.clone()))))
+    }
+
+    async fn kept_through<T>(self, job: impl Future<Output = T>) -> T {
+        job.await
     }
 }
 
@@ -118,7 +130,7 @@ impl Replica {
             return None;
         }
         let replica = self.clone();
-        let measure = move |state: View| {
+        let measure = move |state: View| async move {
             let measured = digest::measure(state.last.map_or(index, |id| id.index), &state.table);
             drop(state);
             lock(&replica.checkpoints).push(measured);

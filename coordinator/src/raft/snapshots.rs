@@ -2,22 +2,22 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flakelease_common::net::client::CallError;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::SnapshotOf;
-use tokio::task::spawn_blocking;
+use tokio::time::Instant;
 
 use super::peers::{Peer, Peers, unexpected};
 use super::{Raft, Types};
-use crate::format;
 use crate::lock::lock;
 use crate::message::{Request, Response};
 use crate::records::{Applied, Position, Vote};
 use crate::storage::contents::Contents;
 use crate::transfer::{Assembly, Cursor, PART_TIMEOUT, Part, SMALL, file_id};
 use crate::version::Format;
+use crate::{format, tasks};
 
 /// For a receiver to check, decode and save the largest snapshot.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -117,7 +117,7 @@ pub(crate) async fn receive_part(
     let whole = lock(assembly).whole(part.id).filter(|_| part.offset == part.total);
     let Some(encoded) = whole else { return Ok(Response::Received(received)) };
     // A bad snapshot would stop this node, though the fault is the sender's.
-    let check = spawn_blocking(move || format::verify::<Applied>(&encoded).map(|_| encoded));
+    let check = tasks::blocking(async { format::verify::<Applied>(&encoded).map(|_| encoded) });
     match check.await.map_err(|error| error.to_string())? {
         Ok(encoded) => install(raft, vote, position, encoded).await,
         Err(_) => {

@@ -1,13 +1,11 @@
 //! Makes backups for download, and takes one into a new cluster's log.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use super::leader::random_id;
 use super::{QUORUM_TIMEOUT, Service, stopping};
 use crate::lock::lock;
 use crate::records::Backup;
@@ -15,7 +13,7 @@ use crate::storage::contents::Contents;
 use crate::table::{Op, Receipt, Start};
 use crate::transfer::KEPT_FOR;
 use crate::version::Format;
-use crate::{background, format};
+use crate::{format, tasks};
 
 const DOWNLOADS_KEPT: usize = 2;
 /// What one log entry carries of a backup.
@@ -50,12 +48,13 @@ impl Service {
         table.widen_limits(limits);
         edit(&mut table, taken_at)?;
         let folder = self.folder.clone();
-        let encode = move || {
+        let encode = async move {
             let bytes = format::encode(table.format, &Backup { taken_at, table });
             Contents::spooled(bytes, &folder)
         };
-        let contents = turn.run(|| background::run(encode)).await.map_err(stopping)?;
-        let download = Download { tag: format!("\"{:016x}\"", random_id()), receipt, contents };
+        let contents = turn.run_in_background(encode).await.map_err(stopping)?;
+        let tag = format!("\"{:016x}\"", self.folder.host.random());
+        let download = Download { tag, receipt, contents };
         let mut kept = lock(&self.downloads);
         kept.insert(0, (download.clone(), Instant::now()));
         kept.truncate(DOWNLOADS_KEPT);
@@ -87,17 +86,17 @@ impl Service {
 
     /// Commits the backup of a restore in parts, and then the restore itself.
     pub(super) async fn restore_in_parts(&self, mut init: Op) -> Result<(), ApiError> {
-        let id = random_id();
+        let id = self.folder.host.random();
         if let Op::Init { start, .. } = &mut init
             && let Start::Backup { table, taken_at } =
                 std::mem::replace(start, Start::Staged { id })
         {
-            let cut = move || {
+            let cut = async move {
                 let table = Arc::unwrap_or_clone(table);
                 let bytes = format::encode(Format::V2, &Backup { taken_at, table });
                 bytes.chunks(STAGED_PART).map(|part| Arc::new(part.to_vec())).collect::<Vec<_>>()
             };
-            let parts = spawn_blocking(cut).await.map_err(stopping)?;
+            let parts = tasks::blocking(cut).await.map_err(stopping)?;
             for (number, part) in parts.into_iter().enumerate() {
                 self.write_until_answered(Op::StageBackup { id, number, part }).await?;
             }

@@ -43,7 +43,7 @@ impl Service {
         *lock(&self.verdict) = verdict;
         if let Verdict::Outvoted { index } = verdict {
             let cause = format!("its lease table differs from the majority's at log entry {index}");
-            self.folder.retire(&cause);
+            self.folder.retire(&cause).await;
         }
     }
 }

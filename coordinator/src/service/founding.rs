@@ -20,6 +20,7 @@ use crate::raft::peers::Peer;
 use crate::records::{ClusterId, Member, NodeId};
 use crate::refusal::{conflict, invalid, refused_on_evidence};
 use crate::table::{Op, Start, already_started, check_name};
+use crate::tasks;
 use crate::version::Format;
 
 /// A live leader calls each member several times in this long.
@@ -169,7 +170,7 @@ impl Service {
 
     pub(super) async fn join(&self, cluster: ClusterId) -> Result<(), ApiError> {
         let folder = self.folder.clone();
-        match tokio::task::spawn_blocking(move || folder.join(cluster)).await {
+        match tasks::blocking(async move { folder.join(cluster).await }).await {
             Ok(Ok(true)) => Ok(()),
             Ok(Ok(false)) => Err(taken(&self.me.name)),
             _ => Err(unavailable(format!("node {} cannot write its data folder", self.me.name))),

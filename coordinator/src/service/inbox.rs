@@ -37,7 +37,8 @@ impl Service {
                 Err(conflict(format!("node {name} is not in the cluster {}", hex(cluster))))
             }
             Request::RolledBack => {
-                self.folder.retire("the leader found that it lacks entries which it acknowledged");
+                let cause = "the leader found that it lacks entries which it acknowledged";
+                self.folder.retire(cause).await;
                 Ok(Response::Done)
             }
             Request::Propose(_) | Request::ReadIndex | Request::Change(_) => {

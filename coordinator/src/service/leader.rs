@@ -4,8 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use openraft::ReadPolicy;
 use openraft::errors::{ClientWriteError, RaftError};
-use rand::TryRng;
-use rand::rngs::SysRng;
 
 use super::{NoAnswer, Service};
 use crate::message::{Request, Response};
@@ -32,7 +30,7 @@ impl Service {
         // openraft would go on taking writes for long after the quorum was lost.
         let term = self.peers.leads().ok_or(NoAnswer::NotTaken)?;
         let begins_term = self.term_begun.load(Relaxed) != term && self.has_terms(term).await?;
-        let begin = begins_term.then(|| Op::BeginTerm { id: random_id() });
+        let begin = begins_term.then(|| Op::BeginTerm { id: self.folder.host.random() });
 
         let median = self.peers.median(&self.voters()).ok_or(NoAnswer::NotTaken)?;
         let command = |op: Op| Command { now: median.witnessed_by(op.agent_now()), op };
@@ -83,9 +81,4 @@ impl Service {
         let now = self.peers.now(&self.voters()).ok_or(NoAnswer::NotTaken)?;
         Ok(Response::ReadIndex { index, now })
     }
-}
-
-/// Straight from the system: a generator in memory would repeat itself after a VM snapshot.
-pub(super) fn random_id() -> u64 {
-    SysRng.try_next_u64().unwrap_or_else(|_| rand::random())
 }

@@ -61,11 +61,11 @@ pub(crate) struct Service {
     pub(crate) folder: Arc<Folder>,
     pub(crate) metrics: Metrics,
     pub(crate) calls: Calls,
-    log: LogReader,
+    pub(crate) log: LogReader,
     pub(crate) replica: Arc<Replica>,
     peers: Arc<Peers>,
     /// When a leader last called.
-    leader_heard: std::sync::Mutex<Option<std::time::Instant>>,
+    leader_heard: std::sync::Mutex<Option<Instant>>,
     /// How many rounds of probes in a row no majority has answered, while a leader was calling.
     deaf_rounds: AtomicU64,
     writes: mpsc::UnboundedSender<proposer::Write>,
@@ -83,7 +83,7 @@ pub(crate) struct Service {
     /// The backup that is arriving for a restore.
     pub(crate) upload: std::sync::Mutex<Assembly>,
     /// The latest backups, and when each was last asked for, so that a download can be resumed.
-    downloads: std::sync::Mutex<Vec<(Download, std::time::Instant)>>,
+    downloads: std::sync::Mutex<Vec<(Download, Instant)>>,
     /// The Raft term for which this node has last committed a random ID.
     term_begun: AtomicU64,
 }
@@ -227,6 +227,7 @@ impl Service {
             sleep(DEPOSED_GRACE).await;
         };
         tokio::select! {
+            biased;
             answer = timeout_at(deadline, answer) => answer.unwrap_or(Err(NoAnswer::Unknown)),
             () = deposed => Err(NoAnswer::Unknown),
         }

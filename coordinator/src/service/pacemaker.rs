@@ -11,11 +11,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Service;
 use crate::lock::lock;
@@ -26,7 +25,8 @@ use crate::records::{LogId, Vote};
 impl Service {
     /// Runs for as long as the node does.
     pub(crate) async fn keep_pace(self: Arc<Self>) {
-        let (mut last_try, mut chance, mut highest_term) = (Instant::now(), rand::random(), 0);
+        let host = &self.folder.host;
+        let (mut last_try, mut chance, mut highest_term) = (Instant::now(), host.chance(), 0);
         let mut has_tried = false;
         loop {
             let timing = self.peers.timing();
@@ -48,7 +48,7 @@ impl Service {
                 let is_alone = self.voters() == [self.peers.me] && self.leader().is_none();
                 if Instant::now() >= due || (is_alone && !has_tried && !self.is_loyal()) {
                     self.stand_for_election(&mut highest_term).await;
-                    (last_try, has_tried, chance) = (Instant::now(), true, rand::random());
+                    (last_try, has_tried, chance) = (Instant::now(), true, host.chance());
                 } else {
                     pause = pause.min(due - Instant::now());
                 }

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, no_quorum};
 use crate::message::{Request, Response};
 use crate::table::{Op, Outcome, Reply};
+use crate::tasks;
 use crate::version::Format;
 
 const MAX_BATCH: usize = 1024;
@@ -109,6 +110,6 @@ pub(super) async fn run(service: Arc<Service>, mut queue: mpsc::UnboundedReceive
             return;
         }
         let service = service.clone();
-        in_flight.spawn(async move { service.commit(batch).await });
+        in_flight.spawn(tasks::owned(async move { service.commit(batch).await }));
     }
 }

@@ -1,8 +1,7 @@
 //! Lets many requests share one call to another node, so that a flood opens no more connections.
 
-use std::time::Instant;
-
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 /// Makes one call at a time. A caller takes the answer of another only if that call began after
 /// it arrived, so the answer is as fresh as that of its own call would have been.

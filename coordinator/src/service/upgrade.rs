@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use flakelease_common::protocol::ApiError;
 use tokio::time::{Instant, sleep};
 
-use super::leader::random_id;
 use super::{NoAnswer, QUORUM_TIMEOUT, RETRY_PAUSE, Service, unavailable};
 use crate::message::{Change, Report};
 use crate::records::NodeId;
@@ -33,7 +32,8 @@ impl Service {
             return Ok(Err(refusal));
         }
         let cluster = self.folder.cluster().ok_or(NoAnswer::NotTaken)?;
-        self.propose(vec![Op::Upgrade { to: Format::LATEST, cluster, lineage: random_id() }])
+        let lineage = self.folder.host.random();
+        self.propose(vec![Op::Upgrade { to: Format::LATEST, cluster, lineage }])
             .await
             .map(|_| Ok(true))
     }

@@ -1,11 +1,19 @@
-//! The pure parts and the decoders, for simulators and fuzzers. Not a stable interface.
+//! The pure parts, the seams and the decoders, for simulators and fuzzers. Not a stable interface.
 
 pub mod decode;
+#[cfg(feature = "simulation")]
+mod node;
 pub mod tamper;
+#[cfg(feature = "simulation")]
+pub mod wire;
 
+#[cfg(feature = "simulation")]
+pub use self::node::SimNode;
 pub use crate::cluster_time::{ClusterTime, Median};
 pub use crate::host::Host;
 pub use crate::raft::machine::Apply;
+pub use crate::storage::disk::{Disk, File, Mode, Store, Stored, Syncing};
+pub use crate::storage::file_system::{FileSystem, Syncs};
 pub use crate::table::{
     Command, CounterSettings, Evidence, Finding, FindingKind, Limits, Op, Outcome, Receipt, Reply,
     Stamp, Start, Table, TokenHash,

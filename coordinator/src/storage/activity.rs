@@ -1,7 +1,9 @@
 //! What is being written, and how long the disk takes over it.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::lock::lock;
 
@@ -25,21 +27,23 @@ struct State {
 
 impl Activity {
     /// Times one commit of the log.
-    pub(super) fn time<T>(&self, commit: impl FnOnce() -> T) -> T {
+    pub(super) async fn time<T>(&self, commit: impl Future<Output = T>) -> T {
         let started = Instant::now();
         lock(&self.0).busy_since = Some(started);
-        let outcome = commit();
+        let outcome = commit.await;
         let mut state = lock(&self.0);
         (state.busy_since, state.last_took) = (None, started.elapsed());
         outcome
     }
 
     /// Watches a write of about so many bytes for a stall. It says nothing of the pace of commits.
-    pub(super) fn watch<T>(&self, bytes: usize, write: impl FnOnce() -> T) -> T {
+    pub(super) async fn watch<T>(&self, bytes: usize, write: impl Future<Output = T>) -> T {
         let watch = (Instant::now(), STALL * (1 + bytes.div_ceil(1 << 20) as u32));
         lock(&self.0).watched.push(watch);
-        let outcome = write();
-        lock(&self.0).watched.retain(|other| *other != watch);
+        let outcome = write.await;
+        let watched = &mut lock(&self.0).watched;
+        // Two writes can have equal watches.
+        watched.extract_if(.., |other| *other == watch).next();
         outcome
     }
 

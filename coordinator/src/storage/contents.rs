@@ -1,14 +1,13 @@
 //! The bytes of a snapshot or a backup, which can be read in parts.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use tokio::task::spawn_blocking;
-
+use super::disk::File;
 use super::folder::Folder;
 use crate::lock::lock;
+use crate::tasks;
 
 /// A backup of up to this size waits for its download in memory.
 const SPOOL_OVER: usize = 1 << 20;
@@ -18,15 +17,15 @@ pub(crate) enum Contents {
     InMemory(Arc<Vec<u8>>),
     /// The open file keeps its bytes, even if another has taken its name.
     OnDisk {
-        file: Arc<Mutex<File>>,
+        file: Arc<Mutex<Box<dyn File>>>,
         len: u64,
         folder: Arc<Folder>,
     },
 }
 
 impl Contents {
-    pub(super) fn on_disk(file: File, folder: &Arc<Folder>) -> io::Result<Self> {
-        let len = file.metadata()?.len();
+    pub(super) fn on_disk(mut file: Box<dyn File>, folder: &Arc<Folder>) -> io::Result<Self> {
+        let len = file.seek(SeekFrom::End(0))?;
         Ok(Self::OnDisk { file: Arc::new(Mutex::new(file)), len, folder: folder.clone() })
     }
 
@@ -34,12 +33,10 @@ impl Contents {
     /// it, so they stay in memory if room is short or the write fails.
     pub(crate) fn spooled(bytes: Vec<u8>, folder: &Arc<Folder>) -> Self {
         let spool = || {
-            let mut file = tempfile::tempfile_in(folder.dir())?;
-            file.write_all(&bytes)?;
-            Self::on_disk(file, folder)
+            let mut file = folder.disk.scratch(folder.dir(), bytes.len() as u64)?;
+            file.write_all(&bytes).and_then(|()| Self::on_disk(file, folder)).ok()
         };
-        let is_worthwhile = bytes.len() > SPOOL_OVER && free_bytes(folder) > 8 * bytes.len() as u64;
-        let spooled = is_worthwhile.then(spool).and_then(Result::ok);
+        let spooled = (bytes.len() > SPOOL_OVER).then(spool).flatten();
         spooled.unwrap_or_else(|| Self::InMemory(Arc::new(bytes)))
     }
 
@@ -64,7 +61,7 @@ impl Contents {
             Self::InMemory(all) => return Ok(all[range.start as usize..range.end as usize].into()),
             Self::OnDisk { file, folder, .. } => (file.clone(), folder),
         };
-        let read = spawn_blocking(move || {
+        let read = tasks::blocking(async move {
             let (mut file, mut bytes) = (lock(&file), vec![0; (range.end - range.start) as usize]);
             file.seek(SeekFrom::Start(range.start))?;
             file.read_exact(&mut bytes).map(|()| bytes)
@@ -85,19 +82,10 @@ impl Contents {
         check: fn(&[u8]) -> io::Result<T>,
     ) -> io::Result<Vec<u8>> {
         let bytes = self.read(0..self.len()).await?;
-        match (spawn_blocking(move || check(&bytes).map(drop).map(|()| bytes)).await?, self) {
+        let checked = tasks::blocking(async move { check(&bytes).map(drop).map(|()| bytes) });
+        match (checked.await?, self) {
             (Err(error), Self::OnDisk { folder, .. }) => Err(folder.fail(error)),
             (checked, _) => checked,
         }
     }
-}
-
-#[cfg(unix)]
-fn free_bytes(folder: &Folder) -> u64 {
-    rustix::fs::statvfs(folder.dir()).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(unix))]
-fn free_bytes(_: &Folder) -> u64 {
-    0
 }

@@ -1,10 +1,9 @@
 //! The names in a data folder, and the ways to write a file so that it survives a power cut.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
-use crate::host::Host;
+use super::disk::{Disk, Mode};
 
 pub(super) const IDENTITY: &str = "identity";
 pub(super) const LOG: &str = "log";
@@ -19,42 +18,36 @@ pub(super) fn damaged(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
 }
 
+pub(crate) fn read(disk: &dyn Disk, path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    disk.open(path, Mode::Read)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// A file's contents; `None` if there is no such file.
-pub(super) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+pub(super) fn read_if_any(disk: &dyn Disk, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match read(disk, path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         contents => contents.map(Some),
     }
 }
 
 /// After a crash at any point, `path` holds either what it held before, or all of `bytes`.
-pub(crate) fn replace(path: &Path, bytes: &[u8], host: &dyn Host) -> io::Result<()> {
+pub(crate) async fn replace(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let temporary = path.with_added_extension("partial");
-    let write = || {
-        let mut file = File::create(&temporary)?;
+    let write = async {
+        let mut file = disk.open(&temporary, Mode::Create)?;
         for piece in bytes.chunks(SYNC_EVERY) {
             file.write_all(piece)?;
-            host.sync(&file)?;
+            file.sync().await?;
         }
-        fs::rename(&temporary, path)
+        disk.rename(&temporary, path)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&temporary)))?;
-    sync_parent(path)
+    write.await.inspect_err(|_| drop(disk.remove(&temporary)))?;
+    disk.sync_folder(parent(path)).await
 }
 
-/// A new file or folder is durable only once the folder that lists it has been synced.
-pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
-}
-
-/// Syncs each folder on the way to `dir`. This start may have made it, or one that was killed.
-pub(super) fn sync_ancestors(dir: &Path) -> io::Result<()> {
-    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
-    // No start has changed a folder that is closed to it, or one on a read-only file system.
-    let is_not_ours = |kind| matches!(kind, PermissionDenied | InvalidInput | ReadOnlyFilesystem);
-    dir.canonicalize()?.ancestors().skip(1).try_for_each(|ancestor| {
-        let synced = File::open(ancestor).and_then(|folder| folder.sync_all());
-        synced.or_else(|error| if is_not_ours(error.kind()) { Ok(()) } else { Err(error) })
-    })
+/// A new file or folder is durable only once this folder, which lists it, has been synced.
+pub(super) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -7,20 +7,22 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::RangeBounds;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::oneshot;
+use flakelease_common::safeguard::Safeguard;
+use tokio::sync::{mpsc, oneshot};
 
 use super::activity::Activity;
-use super::db::{Contents, Db};
-use super::files::damaged;
+use super::disk::Stored;
+use super::files::{LOG, damaged};
 use super::folder::Folder;
 use super::marker::Marker;
 use super::writer::{Change, Job, Writer};
-use crate::format;
+use crate::host::Host;
 use crate::lock::lock;
 use crate::metrics::Histogram;
 use crate::records::{Entry, Head, Link, LogId, Mark, Vote};
+use crate::{format, tasks};
 
 #[derive(Debug, Default)]
 struct Log {
@@ -77,34 +79,38 @@ impl LogReader {
 #[derive(Debug)]
 pub(crate) struct LogStore {
     pub(crate) reader: LogReader,
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::UnboundedSender<Job>,
+    host: Arc<dyn Host>,
     activity: Arc<Activity>,
 }
 
 impl LogStore {
     /// `snapshot` is the last entry that the folder's snapshot covers.
-    pub(super) fn open(
+    pub(super) async fn open(
         folder: &Arc<Folder>,
         snapshot: Option<LogId>,
         sync_seconds: Histogram,
     ) -> io::Result<Self> {
-        let (marker, mark) = Marker::open(folder.dir())?;
-        let (db, contents) = Db::open(folder.dir(), folder.host.clone())?;
+        let (marker, mark) = Marker::open(&*folder.disk, folder.dir())?;
+        let (store, contents) = folder.disk.open_store(&folder.dir().join(LOG))?;
+        let indexes = contents.entries.keys().copied().collect();
         let log = recover(contents, mark)?;
         if log.head.purged > snapshot {
             return Err(damaged("the snapshot that stands for the start of the log is missing"));
         }
         let (head, last) = (log.head, log.last());
-        let mut writer = Writer { db, marker, head, last, sync_seconds, folder: folder.clone() };
+        let mut writer =
+            Writer { store, indexes, marker, head, last, sync_seconds, folder: folder.clone() };
         writer.truncate_after(last)?;
         // A killed process leaves writes in the page cache, which Raft is about to count as durable.
-        writer.sync(true)?;
+        writer.sync(true).await?;
 
-        let (jobs, queue) = mpsc::channel();
-        std::thread::Builder::new().name("raft-log".into()).spawn(move || writer.run(&queue))?;
+        let (jobs, queue) = mpsc::unbounded_channel();
+        tasks::thread("raft-log", writer.run(queue))?;
         Ok(Self {
             reader: LogReader(Arc::new(Mutex::new(log))),
             jobs,
+            host: folder.host.clone(),
             activity: folder.activity.clone(),
         })
     }
@@ -125,7 +131,9 @@ impl LogStore {
     /// in that term, and so refuses exactly the same others.
     pub(crate) async fn save_vote(&self, vote: Vote) -> io::Result<()> {
         let before = lock(&self.reader.0).head.vote.replace(vote);
-        if vote.committed && before == Some(Vote { committed: false, ..vote }) {
+        let has_won = vote.committed && before == Some(Vote { committed: false, ..vote });
+        let keeps = |rule| self.host.keeps(rule);
+        if (has_won && keeps(Safeguard::LeaderStandsAgain)) || !keeps(Safeguard::SaveVote) {
             return Ok(());
         }
         self.activity.set_voting(true);
@@ -161,7 +169,7 @@ fn stopped() -> io::Error {
 
 /// The longest unbroken log in `contents`, provided that it reaches `mark`. What lies beyond a
 /// break was being written during a crash, and had not been acknowledged.
-fn recover(contents: Contents, mark: Mark) -> io::Result<Log> {
+fn recover(contents: Stored, mark: Mark) -> io::Result<Log> {
     let head: Head = contents.head.as_deref().map(format::decode).transpose()?.unwrap_or_default();
     if head.vote < mark.vote {
         return Err(damaged("the log has lost this node's latest vote"));

@@ -7,13 +7,12 @@
 //! the acknowledgement. It is itself synced only with a vote or a truncation: after a power cut it
 //! may be some seconds behind, which leaves it a true lower bound.
 
-use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::Path;
 
+use super::disk::{Disk, File, Mode};
 use super::files::{self, MARKER, damaged};
 use crate::format;
-use crate::host::Host;
 use crate::records::Mark;
 use crate::version::Format;
 
@@ -21,22 +20,20 @@ use crate::version::Format;
 const SIZE: usize = 128;
 
 #[derive(Debug)]
-pub(super) struct Marker(File);
+pub(super) struct Marker(Box<dyn File>);
 
-pub(super) fn create(dir: &Path, host: &dyn Host) -> io::Result<()> {
-    files::replace(&dir.join(MARKER), &padded(Format::default(), Mark::default()), host)
+pub(super) async fn create(disk: &dyn Disk, dir: &Path) -> io::Result<()> {
+    files::replace(disk, &dir.join(MARKER), &padded(Format::default(), Mark::default())).await
 }
 
 impl Marker {
-    pub(super) fn open(dir: &Path) -> io::Result<(Self, Mark)> {
+    pub(super) fn open(disk: &dyn Disk, dir: &Path) -> io::Result<(Self, Mark)> {
         let path = dir.join(MARKER);
-        if !path.exists() {
-            return Err(damaged("the marker file is missing"));
-        }
-        let bytes = fs::read(&path)?;
+        let bytes = files::read_if_any(disk, &path)?;
+        let bytes = bytes.ok_or_else(|| damaged("the marker file is missing"))?;
         let record = bytes.split_first().and_then(|(length, rest)| rest.get(..(*length).into()));
         let mark = format::decode(record.unwrap_or_default())?;
-        Ok((Self(File::options().write(true).open(path)?), mark))
+        Ok((Self(disk.open(&path, Mode::Overwrite)?), mark))
     }
 
     pub(super) fn write(&mut self, format: Format, mark: Mark) -> io::Result<()> {
@@ -44,8 +41,8 @@ impl Marker {
         self.0.write_all(&padded(format, mark))
     }
 
-    pub(super) fn sync(&self, host: &dyn Host) -> io::Result<()> {
-        host.sync(&self.0)
+    pub(super) async fn sync(&mut self) -> io::Result<()> {
+        self.0.sync().await
     }
 }
 

@@ -16,6 +16,8 @@
 pub(crate) mod activity;
 pub(crate) mod contents;
 mod db;
+pub(crate) mod disk;
+pub(crate) mod file_system;
 pub(crate) mod files;
 pub(crate) mod folder;
 pub(crate) mod log;
@@ -30,8 +32,10 @@ pub(crate) mod tests;
 mod writer;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+
+use futures_util::FutureExt;
 
 use self::folder::Folder;
 use self::log::LogStore;
@@ -40,13 +44,14 @@ use crate::metrics::Histogram;
 use crate::records::Applied;
 
 /// Opens what `folder` holds, and checks that its parts fit together.
-pub(crate) fn open(
+pub(crate) async fn open(
     folder: &Arc<Folder>,
     sync_seconds: Histogram,
 ) -> io::Result<(LogStore, SnapshotFile, Applied)> {
     let (snapshot, applied) = SnapshotFile::open(folder.clone())?;
     // sled panics on some damage, when it reads the log or when it first changes it.
-    let log = catch_unwind(AssertUnwindSafe(|| LogStore::open(folder, applied.last, sync_seconds)))
-        .unwrap_or_else(|_| Err(files::damaged("sled cannot make sense of the log")))?;
+    let log = AssertUnwindSafe(LogStore::open(folder, applied.last, sync_seconds)).catch_unwind();
+    let log =
+        log.await.unwrap_or_else(|_| Err(files::damaged("sled cannot make sense of the log")))?;
     Ok((log, snapshot, applied))
 }

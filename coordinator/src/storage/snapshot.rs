@@ -1,10 +1,10 @@
 //! The latest snapshot, in a file of its own: sled never syncs a value of this size.
 
-use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex};
 
 use super::contents::Contents;
+use super::disk::Mode;
 use super::files::{self, SNAPSHOT};
 use super::folder::Folder;
 use crate::format;
@@ -17,33 +17,33 @@ pub(crate) struct SnapshotFile {
     /// The point of the log that the file stands for, and the file.
     current: Mutex<Option<(Position, Contents)>>,
     /// Readers take only the other lock, and so never wait for the disk.
-    saving: Mutex<()>,
+    saving: tokio::sync::Mutex<()>,
 }
 
 impl SnapshotFile {
     /// Also gives the snapshot's contents, or an empty state if there is none.
     pub(super) fn open(folder: Arc<Folder>) -> io::Result<(Self, Applied)> {
-        let bytes = files::read(&folder.dir().join(SNAPSHOT))?;
+        let bytes = files::read_if_any(&*folder.disk, &folder.dir().join(SNAPSHOT))?;
         let applied: Option<Applied> = bytes.as_deref().map(format::decode).transpose()?;
-        let file = Self { folder, current: Mutex::default(), saving: Mutex::default() };
+        let file = Self { folder, current: Mutex::default(), saving: Default::default() };
         applied.iter().try_for_each(|applied| file.set_current(applied.into()))?;
         Ok((file, applied.unwrap_or_default()))
     }
 
     /// Keeps the later one if two race: one built here, and one sent by the leader.
-    pub(crate) fn save(&self, position: &Position, encoded: &[u8]) -> io::Result<()> {
-        let _alone = lock(&self.saving);
+    pub(crate) async fn save(&self, position: &Position, encoded: &[u8]) -> io::Result<()> {
+        let _alone = self.saving.lock().await;
         if self.current().is_none_or(|(stored, _)| stored.last <= position.last) {
-            self.folder.admit(encoded)?;
-            self.folder.replace(SNAPSHOT, encoded)?;
+            self.folder.admit(encoded).await?;
+            self.folder.replace(SNAPSHOT, encoded).await?;
             self.set_current(position.clone()).map_err(|error| self.folder.fail(error))?;
         }
         Ok(())
     }
 
     fn set_current(&self, position: Position) -> io::Result<()> {
-        let contents =
-            Contents::on_disk(File::open(self.folder.dir().join(SNAPSHOT))?, &self.folder)?;
+        let file = self.folder.disk.open(&self.folder.dir().join(SNAPSHOT), Mode::Read)?;
+        let contents = Contents::on_disk(file, &self.folder)?;
         // Closing the old file frees its space, which takes time, so the lock goes first.
         let _old = lock(&self.current).replace((position, contents));
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use flakelease_common::WallTime;
+use futures_executor::block_on;
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use rand::rngs::StdRng;
@@ -32,8 +33,8 @@ pub(crate) struct Opened {
 
 pub(crate) fn open(dir: &Path) -> Result<Opened, NodeError> {
     let host = Arc::new(TestHost::default());
-    let folder = Arc::new(Folder::open(dir, None, host.clone())?);
-    let (log, snapshot, applied) = super::open(&folder, latency_histogram())
+    let folder = Arc::new(block_on(Folder::open(dir, None, host.clone()))?);
+    let (log, snapshot, applied) = block_on(super::open(&folder, latency_histogram()))
         .map_err(|error| NodeError::storage(dir, &error))?;
     Ok(Opened { log, snapshot, applied, folder, host })
 }
@@ -77,11 +78,11 @@ fn entry(term: u64, index: u64, commands: usize) -> Entry {
 async fn used_folder() -> TempDir {
     let dir = tempdir().unwrap();
     let store = open(dir.path()).unwrap();
-    store.folder.join(9).unwrap();
+    store.folder.join(9).await.unwrap();
     store.log.save_vote(Vote { term: 1, leader: 1, committed: true }).await.unwrap();
     store.append_each(1, 0..30);
     let applied = Applied { last: Some(id(1, 9)), ..Applied::default() };
-    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).unwrap();
+    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).await.unwrap();
     store.log.purge(id(1, 9)).unwrap();
     store.log.truncate_after(Some(id(1, 24))).await.unwrap();
     store.append_each(2, 25..40);
@@ -230,7 +231,7 @@ async fn a_marker_left_behind_by_a_crash_is_not_taken_for_damage() {
     let store = open(dir.path()).unwrap();
     // The leader's snapshot ends in an earlier term than this node's uncommitted entries.
     let applied = Applied { last: Some(id(1, 60)), ..Applied::default() };
-    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).unwrap();
+    store.snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)).await.unwrap();
     store.log.purge(id(1, 60)).unwrap();
     let whole = store.close();
     fs::write(dir.path().join("marker"), marker).unwrap();
@@ -243,7 +244,8 @@ fn a_snapshot_that_hangs_counts_as_a_stalled_disk() {
     let Opened { snapshot, applied, folder, host, .. } = open(dir.path()).unwrap();
     host.stalled.store(true, SeqCst);
     std::thread::scope(|scope| {
-        scope.spawn(|| snapshot.save(&(&applied).into(), &format::encode(Format::V1, &applied)));
+        let encoded = format::encode(Format::V1, &applied);
+        scope.spawn(move || block_on(snapshot.save(&(&applied).into(), &encoded)));
         let is_noticed = (0..6000).any(|_| {
             std::thread::sleep(Duration::from_millis(10));
             folder.activity.stalled_for().is_some()

@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 use crate::host::Host;
 use crate::raft::machine::Apply;
+use crate::storage::disk::Disk;
+use crate::storage::file_system::{FileSystem, Syncs};
 use crate::table::Table;
 use crate::{Admin, AdminError, InitOptions, Node, NodeConfig, Origin};
 
@@ -49,7 +51,13 @@ impl Clock for TestHost {
 }
 
 impl Host for TestHost {
-    fn sync(&self, _: &File) -> io::Result<()> {
+    fn disk(self: Arc<Self>) -> Arc<dyn Disk> {
+        Arc::new(FileSystem(self))
+    }
+}
+
+impl Syncs for TestHost {
+    fn file(&self, _: &Path, _: &File) -> io::Result<()> {
         self.syncs_begun.fetch_add(1, SeqCst);
         std::thread::sleep(Duration::from_millis(self.sync_ms.load(SeqCst)));
         while self.stalled.load(SeqCst) {

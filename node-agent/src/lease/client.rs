@@ -18,14 +18,18 @@ pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 const MAX_LEASE_BYTES: usize = 1 << 20;
 
 /// A request that has ended.
-pub(crate) struct Exchange {
+#[derive(Debug)]
+pub struct Exchange {
     endpoint: usize,
-    pub(crate) request: Request,
-    pub(crate) reply: Reply,
+    /// What was asked.
+    pub request: Request,
+    /// What came of it.
+    pub reply: Reply,
 }
 
 /// Stays with an endpoint for as long as it answers, and moves to the next when it does not.
-pub(crate) struct Client {
+#[derive(Clone, Debug)]
+pub struct Client {
     http: HttpClient,
     leases_path: String,
     endpoints: Vec<Endpoint>,
@@ -40,7 +44,7 @@ pub(crate) struct Client {
 
 impl Client {
     /// `endpoints` is not empty, and `pool` is fit for a path.
-    pub(crate) fn new(http: HttpClient, endpoints: Vec<Endpoint>, pool: &str) -> Self {
+    pub fn new(http: HttpClient, endpoints: Vec<Endpoint>, pool: &str) -> Self {
         assert!(!endpoints.is_empty(), "a client needs an endpoint");
         Self {
             http,
@@ -53,7 +57,8 @@ impl Client {
         }
     }
 
-    pub(crate) fn send(&mut self, request: Request) -> impl Future<Output = Exchange> + use<> {
+    /// Sends a request to the endpoint whose turn it is.
+    pub fn send(&mut self, request: Request) -> impl Future<Output = Exchange> + use<> {
         let is_retry = self.try_next;
         if is_retry {
             self.current = (self.current + 1) % self.endpoints.len();
@@ -92,7 +97,7 @@ impl Client {
 
     /// Learns from `exchange` where to send the next request. A node whose answers are not
     /// `prompt`, or that another has overtaken, cannot keep a lease alive.
-    pub(crate) fn note(&mut self, Exchange { endpoint, request, reply }: &Exchange, prompt: bool) {
+    pub fn note(&mut self, Exchange { endpoint, request, reply }: &Exchange, prompt: bool) {
         match reply {
             Reply::Failed(failure) => self.failures[*endpoint] = Some(failure.clone()),
             Reply::Lease(..) | Reply::Released => self.failures.fill(None),

@@ -13,6 +13,7 @@
 //!
 //! Only `client` and `driver` do I/O or read a clock. The simulator runs the rest unchanged.
 
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod client;
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod driver;

@@ -12,6 +12,7 @@ use flakelease_common::{Id, MonoTime, Token, WallTime};
 
 pub use self::counters::SimCounters;
 pub use crate::counter::message::{CounterCall, CounterReply, CounterRequest, CounterTerms};
+pub use crate::lease::client::{Client, Exchange};
 pub use crate::lease::driver::DrawToken;
 pub use crate::lease::holder::Leaseholder;
 use crate::lease::message::Effect;

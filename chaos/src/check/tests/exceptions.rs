@@ -9,7 +9,7 @@ const C: AgentId = AgentId { slot: 2, life: 0 };
 /// B's grant is lost in a forced first boot at 220, and a restore follows at `revealed`.
 fn with_hidden_loss(revealed: u64) -> History {
     let mut history = innocent();
-    history.hidden_loss = Some(HiddenLoss {
+    history.hidden_losses.push(HiddenLoss {
         kind: Kind::ForcedFirstBoot,
         lost: at(0)..at(220),
         epochs: Epoch::new(1)..Epoch::new(3),
@@ -96,10 +96,32 @@ fn an_adoption_may_repeat_an_epoch_only_after_two_restores_within_two_skews() {
 }
 
 #[test]
+fn an_agent_may_be_adopted_lower_the_second_time_only_if_it_never_heard_of_the_first() {
+    let after_showing = |epoch| {
+        guilty(|h| {
+            h.max_skew = Duration::from_millis(10);
+            h.restores.extend([at(220), at(240)]);
+            let renew =
+                |epoch| Request::Renew { epoch: Epoch::new(epoch), token: token(B), next: None };
+            h.call(225, renew(2), granted(9, 200, 300));
+            h.call(230, renew(epoch), CallResult::Unknown);
+            h.calls.last_mut().unwrap().evidence =
+                Some(Shown { epoch: Epoch::new(epoch), ceiling: None });
+            h.call(
+                250,
+                Request::Renew { epoch: Epoch::new(2), token: token(B), next: Some(token(C)) },
+                granted(8, 200, 300),
+            );
+        })
+    };
+    assert_eq!((after_showing(2), after_showing(9)), (vec![], vec![Epochs, Closed]));
+}
+
+#[test]
 fn an_alarm_needs_a_cause_and_evidence_needs_its_alarm() {
     assert_eq!(guilty(|h| h.alarms.push((at(250), FindingKind::RolledBack))), [Evidence]);
     let mut history = with_hidden_loss(250);
-    let loss = history.hidden_loss.as_mut().unwrap();
+    let loss = &mut history.hidden_losses[0];
     (loss.kind, loss.by_evidence) = (Kind::RollBack, true);
     assert_eq!(history.failed(), [Evidence]);
     history.alarms.push((at(250), FindingKind::RolledBack));

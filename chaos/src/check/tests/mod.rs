@@ -1,6 +1,7 @@
 //! Guilty histories: each is an innocent one with one thing changed, and fails the right checks.
 
 mod exceptions;
+mod raft;
 
 use std::time::Duration;
 
@@ -258,6 +259,15 @@ fn a_run_that_could_not_have_failed_is_inconclusive() {
         change(&mut history);
         assert_eq!(check(&history).verdict(), Verdict::Inconclusive);
     }
+}
+
+#[test]
+fn runs_that_overlap_count_each_repeated_id() {
+    let mut history = innocent();
+    for (thread, sequences) in [(1, 0..100), (2, 90..120), (3, 95..96), (4, 120..130)] {
+        history.mint(20, A, thread, 20, &sequences.map(|n| id(20, n)).collect::<Vec<_>>());
+    }
+    assert_eq!(check(&history).duplicates, 11);
 }
 
 #[test]

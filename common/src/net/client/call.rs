@@ -47,7 +47,7 @@ pub async fn call<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Cal
 
 /// Sends `request`, and gives the answer unread if its status is a success.
 pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
-    let mut response = request.send().await?;
+    let mut response = exchange(request).await?;
     if response.status().is_success() {
         return Ok(response);
     }
@@ -56,6 +56,14 @@ pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
         // As from a load balancer, which may have passed the request on first.
         Err(_) => Err(foreign(&response, response.status().as_str())),
     }
+}
+
+async fn exchange(request: RequestBuilder) -> Result<Response, CallError> {
+    #[cfg(feature = "simulation")]
+    if let Some(process) = crate::net::process::Process::current() {
+        return process.send(request.build()?).await;
+    }
+    Ok(request.send().await?)
 }
 
 async fn read(response: &mut Response) -> Result<Vec<u8>, CallError> {

@@ -27,12 +27,14 @@ mod start;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::ops::RangeBounds;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::files::{LOG, damaged};
-use crate::host::Host;
+use futures_util::FutureExt;
+
+use super::disk::{Store, Stored, Syncing};
+use super::file_system::Syncs;
+use super::files::damaged;
 
 /// sled moves a page of large values into `blobs/`, which it never syncs. Sixteen of these, a
 /// full page, stay well below that size, and far below that of a segment.
@@ -44,7 +46,8 @@ const HEAD_KEY: &[u8] = b"\xff\xffhead";
 pub(super) struct Db {
     sled: sled::Db,
     file: File,
-    host: Arc<dyn Host>,
+    path: PathBuf,
+    syncs: Arc<dyn Syncs>,
     /// The position in sled's log of the last byte that has been synced.
     synced: i64,
     /// Whether sled may have written anything since.
@@ -53,20 +56,14 @@ pub(super) struct Db {
     chunks: BTreeMap<u64, u32>,
 }
 
-/// What a [`Db`] held when it was opened.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub(super) head: Option<Vec<u8>>,
-    pub(super) entries: BTreeMap<u64, Vec<u8>>,
-}
-
 impl Db {
-    pub(super) fn open(folder: &Path, host: Arc<dyn Host>) -> io::Result<(Self, Contents)> {
-        let (sled, file) = start::open(&folder.join(LOG))?;
-        let mut db = Self { sled, file, host, synced: 0, changed: true, chunks: BTreeMap::new() };
+    pub(super) fn open(dir: &Path, syncs: Arc<dyn Syncs>) -> io::Result<(Self, Stored)> {
+        let ((sled, file), path) = (start::open(dir)?, dir.join(start::FILE));
+        let chunks = BTreeMap::new();
+        let mut db = Self { sled, file, path, syncs, synced: 0, changed: true, chunks };
         // The segments that sled has just erased may hold messages that would pass for new ones.
-        db.sync()?;
-        let (mut contents, mut items) = (Contents::default(), db.sled.iter());
+        db.sync_now()?;
+        let (mut contents, mut items) = (Stored::default(), db.sled.iter());
         // sled splits and merges pages as it reads them, so a read is a change too.
         while let Some((key, value)) = db.change(|_| items.next().transpose())? {
             match <[u8; 12]>::try_from(&*key) {
@@ -82,39 +79,11 @@ impl Db {
         Ok((db, contents))
     }
 
-    pub(super) fn put_head(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.change(|sled| sled.insert(HEAD_KEY, bytes)).map(drop)
-    }
-
-    pub(super) fn put(&mut self, index: u64, bytes: &[u8]) -> io::Result<()> {
-        self.remove(index)?;
-        for (number, chunk) in (0..).zip(bytes.chunks(CHUNK_BYTES)) {
-            self.change(|sled| sled.insert(key(index, number), chunk))?;
-        }
-        self.chunks.insert(index, bytes.len().div_ceil(CHUNK_BYTES) as u32);
-        Ok(())
-    }
-
-    pub(super) fn remove(&mut self, index: u64) -> io::Result<()> {
-        for number in (0..self.chunks.remove(&index).unwrap_or(0)).rev() {
-            self.change(|sled| sled.remove(key(index, number)))?;
-        }
-        Ok(())
-    }
-
-    /// The indexes in `range` that have an entry, lowest first.
-    pub(super) fn indexes(
-        &self,
-        range: impl RangeBounds<u64>,
-    ) -> impl DoubleEndedIterator<Item = u64> {
-        self.chunks.range(range).map(|(index, _)| *index)
-    }
-
     /// On Linux sled's `flush` calls only `sync_file_range`, which leaves the data in the disk's
     /// own cache and the file's length unrecorded. The `fdatasync` after it makes it durable.
-    pub(super) fn sync(&mut self) -> io::Result<()> {
+    fn sync_now(&mut self) -> io::Result<()> {
         let written = self.flush()?;
-        self.host.sync(&self.file)?;
+        self.syncs.file(&self.path, &self.file)?;
         (self.synced, self.changed) = (written, false);
         Ok(())
     }
@@ -142,7 +111,33 @@ impl Db {
         let opened = segments.range(self.synced + 1..).count();
         debug_assert!(opened <= 1, "one change has filled a whole segment of sled's log");
         // sled writes a segment's header only with its first message.
-        if opened > 0 && self.flush()? > self.synced { self.sync() } else { Ok(()) }
+        if opened > 0 && self.flush()? > self.synced { self.sync_now() } else { Ok(()) }
+    }
+}
+
+impl Store for Db {
+    fn put_head(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.change(|sled| sled.insert(HEAD_KEY, bytes)).map(drop)
+    }
+
+    fn put(&mut self, index: u64, bytes: &[u8]) -> io::Result<()> {
+        self.remove(index)?;
+        for (number, chunk) in (0..).zip(bytes.chunks(CHUNK_BYTES)) {
+            self.change(|sled| sled.insert(key(index, number), chunk))?;
+        }
+        self.chunks.insert(index, bytes.len().div_ceil(CHUNK_BYTES) as u32);
+        Ok(())
+    }
+
+    fn remove(&mut self, index: u64) -> io::Result<()> {
+        for number in (0..self.chunks.remove(&index).unwrap_or(0)).rev() {
+            self.change(|sled| sled.remove(key(index, number)))?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Syncing<'_> {
+        async { self.sync_now() }.boxed()
     }
 }
 

@@ -19,10 +19,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::to_io;
-use crate::storage::files::sync_parent;
+use crate::storage::files::parent;
 
 /// The default is 1 GiB. The log is read only at start-up, so little is needed.
 const CACHE_BYTES: u64 = 1 << 20;
+/// The file that holds sled's log.
+pub(super) const FILE: &str = "db";
 const BLOBS: &str = "blobs";
 
 /// Also gives the file that holds sled's log, which the caller must sync before any change.
@@ -33,7 +35,7 @@ pub(super) fn open(dir: &Path) -> io::Result<(sled::Db, File)> {
         fs::create_dir(dir)?;
     }
     remove_unfinished_index(dir)?;
-    let path = dir.join("db");
+    let path = dir.join(FILE);
     let file = File::options().write(true).create(true).truncate(false).open(&path)?;
     // The index must not describe anything that a killed process left unsynced.
     file.sync_data()?;
@@ -47,6 +49,10 @@ pub(super) fn open(dir: &Path) -> io::Result<(sled::Db, File)> {
     let indexed = write_index(dir, &scratch).and_then(|()| install_new_files(&scratch, dir));
     indexed.and(fs::remove_dir_all(&scratch))?;
     Ok((open_sled(dir).map_err(to_io)?, file))
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
 }
 
 /// sled takes an index that it had not finished for the latest, and calls a sound log corrupt.

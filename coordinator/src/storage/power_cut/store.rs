@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flakelease_common::SystemClock;
+use futures_executor::block_on;
 
 use super::promise::State;
 use crate::metrics::latency_histogram;
@@ -24,9 +25,9 @@ pub(super) struct Store {
 impl Store {
     /// Also gives what the folder holds.
     pub(super) fn open(disk: &Path) -> Result<(Self, State), String> {
-        let folder = Folder::open(&disk.join(DATA), None, Arc::new(SystemClock));
+        let folder = block_on(Folder::open(&disk.join(DATA), None, Arc::new(SystemClock)));
         let folder = Arc::new(folder.map_err(|error| error.to_string())?);
-        let (log, snapshot, applied) = crate::storage::open(&folder, latency_histogram())
+        let (log, snapshot, applied) = block_on(crate::storage::open(&folder, latency_histogram()))
             .map_err(|error| error.to_string())?;
         let entries = log.reader.entries(..).into_iter().map(|entry| (entry.id.index, entry));
         let state = State {

@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 
 use flakelease_common::WallTime;
+use futures_executor::block_on;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
@@ -77,7 +78,7 @@ impl<'a> Workload<'a> {
     fn join(&mut self) {
         let mut next = self.state.clone();
         next.identity.as_mut().unwrap().cluster = Some(7);
-        self.change(next, |store| assert!(store.folder.join(7).unwrap()));
+        self.change(next, |store| assert!(block_on(store.folder.join(7)).unwrap()));
     }
 
     fn vote(&mut self) {
@@ -125,7 +126,7 @@ impl<'a> Workload<'a> {
         let snapshot = Applied { last: Some(last), removed, ..Applied::default() };
         let (position, encoded) = ((&snapshot).into(), format::encode(Format::V1, &snapshot));
         let next = State { snapshot, ..self.state.clone() };
-        self.change(next, |store| store.snapshot.save(&position, &encoded).unwrap());
+        self.change(next, |store| block_on(store.snapshot.save(&position, &encoded)).unwrap());
     }
 
     /// Nothing acknowledges a purge, so an append follows it.
@@ -198,8 +199,4 @@ fn append(store: &Store, entries: Vec<Entry>) {
     let (done, durable) = mpsc::channel();
     store.log.append(entries, move |result| done.send(result).unwrap()).unwrap();
     durable.recv().unwrap().unwrap();
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }

@@ -1,0 +1,182 @@
+//! Asks for a grant whenever a majority is healthy, and records how long that takes.
+
+use std::time::Duration;
+
+use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method, call};
+use flakelease_common::protocol::{Acquire, ErrorCode, Renew};
+use flakelease_common::{Epoch, Lease, Token};
+use flakelease_coordinator::api::NewPool;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use rand::RngExt;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::machines::Rig;
+use crate::check::GRANT_WITHIN;
+use crate::fault::Disk;
+use crate::history::Wait;
+use crate::network::Party;
+
+/// A pool of its own keeps the probe's leases out of the history, and the agents out of its way.
+const POOL: &str = "probe";
+const SLOWEST_DISK: Duration = Duration::from_millis(500);
+/// Between two requests, and between two looks at the cluster's health.
+const PAUSE: Duration = Duration::from_millis(250);
+/// After a grant it rests for this long, unless the faults change.
+const REST: Duration = Duration::from_secs(2);
+
+/// A healthy majority, under one set of faults.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Health {
+    /// Each is up, with a right clock and a disk that works, and hears each of the others.
+    nodes: Vec<u8>,
+    voters: Vec<Vec<u8>>,
+    /// How many faults have begun, and how many have ended.
+    faults: (usize, usize),
+}
+
+/// What one request came to.
+enum Answer {
+    Granted(Epoch, Token),
+    /// The cluster works, and rightly grants nothing so soon after a restore.
+    Waiting,
+    /// Its lease is gone.
+    Closed,
+    Nothing,
+}
+
+impl Rig<'_> {
+    fn health(&self) -> Option<Health> {
+        let (state, voters, paused) =
+            (self.shared.state(), self.voters.borrow(), self.paused.borrow());
+        let is_fit = |node: &u8| {
+            let (party, conditions) = (Party::Node(*node), state.conditions(Party::Node(*node)));
+            let disk = conditions.disk.map_or(Disk::Slow(Duration::ZERO), |(_, disk)| disk);
+            let disk_works = matches!(disk, Disk::Slow(wait) if wait <= SLOWEST_DISK);
+            disk_works && conditions.clock.is_none() && !paused.contains(&party)
+        };
+        let fit: Vec<u8> = state.started.iter().copied().filter(is_fit).collect();
+        let is_majority = |nodes: &Vec<u8>| {
+            let hears =
+                |a: &u8, b: &u8| a == b || state.network.is_sound(Party::Node(*a), Party::Node(*b));
+            let count = |set: &Vec<u8>| set.iter().filter(|node| nodes.contains(node)).count();
+            voters.iter().all(|set| count(set) > set.len() / 2)
+                && nodes.iter().all(|a| nodes.iter().all(|b| hears(a, b)))
+        };
+        let subset = |bits: u32| {
+            let picked = fit.iter().enumerate().filter(|(place, _)| bits >> place & 1 == 1);
+            picked.map(|(_, node)| *node).collect::<Vec<_>>()
+        };
+        let mut nodes = (1..1 << fit.len()).rev().map(subset).find(is_majority)?;
+        nodes.retain(|node| voters.iter().all(|set| set.contains(node)));
+        let faults = &state.history.faults;
+        let ended = faults.iter().filter(|fault| fault.ended <= self.shared.now()).count();
+        let health = Health { nodes, voters: voters.clone(), faults: (faults.len(), ended) };
+        Some(health).filter(|health| !health.nodes.is_empty() && !health.voters.is_empty())
+    }
+
+    /// Whether the faults may end: either there has been a grant under them, or none is owed.
+    pub(super) fn is_served(&self) -> bool {
+        let served = self.served.borrow();
+        served.is_none() || self.health().is_none_or(|health| Some(health) == *served)
+    }
+
+    /// Runs for ever.
+    pub(crate) async fn keep_probing(&self, http: &HttpClient) {
+        self.served.replace(Some(Health::default()));
+        let (mut lease, mut rested) = (None, Instant::now());
+        loop {
+            let is_due = |health: &Health| {
+                Instant::now() >= rested || Some(health) != self.served.borrow().as_ref()
+            };
+            match self.health().filter(is_due) {
+                Some(health) => {
+                    self.await_grant(http, health, &mut lease).await;
+                    rested = Instant::now() + REST;
+                }
+                None => sleep(PAUSE).await,
+            }
+        }
+    }
+
+    async fn await_grant(
+        &self,
+        http: &HttpClient,
+        health: Health,
+        lease: &mut Option<(Epoch, Token)>,
+    ) {
+        let (since, mut asked) = (self.shared.now(), FuturesUnordered::new());
+        let (mut until, token) = (since, Token::from_bits(self.shared.state().rng.random()));
+        'asking: for node in health.nodes.iter().cycle() {
+            if self.health().as_ref() != Some(&health) {
+                break;
+            }
+            until = self.shared.now();
+            if until > since + GRANT_WITHIN {
+                self.served.replace(Some(health.clone()));
+                break;
+            }
+            asked.push(self.ask(http, *node, *lease, token));
+            let next = Instant::now() + PAUSE;
+            while let Ok(Some(answer)) = timeout_at(next, asked.next()).await {
+                match answer {
+                    Answer::Granted(epoch, token) => *lease = Some((epoch, token)),
+                    Answer::Waiting => {}
+                    Answer::Closed => {
+                        *lease = None;
+                        continue;
+                    }
+                    Answer::Nothing => continue,
+                }
+                until = self.shared.now();
+                self.served.replace(Some(health.clone()));
+                break 'asking;
+            }
+            tokio::time::sleep_until(next).await;
+        }
+        self.shared.state().history.waits.push(Wait { span: since..until, healthy: health.nodes });
+    }
+
+    /// Renews the lease, or acquires one with `new_token`.
+    async fn ask(
+        &self,
+        http: &HttpClient,
+        node: u8,
+        lease: Option<(Epoch, Token)>,
+        new_token: Token,
+    ) -> Answer {
+        let Ok(endpoint) = Endpoint::parse(&self.machines.url(node), false) else {
+            return Answer::Nothing;
+        };
+        let conditions = self.shared.state().conditions(Party::Node(node));
+        let now = conditions.wall(Default::default(), self.shared.clock.wall());
+        let post = |rest: &str| {
+            http.request(
+                Method::POST,
+                &endpoint,
+                &format!("/v1/pools/{POOL}/leases{rest}"),
+                GRANT_WITHIN,
+            )
+        };
+        let (request, token) = match lease {
+            Some((epoch, token)) => {
+                (post(&format!("/{epoch}/renew")).json(&Renew::new(token, now)), token)
+            }
+            None => (post("").json(&Acquire::new(new_token, now)), new_token),
+        };
+        match call::<Lease>(request).await {
+            Ok(lease) => Answer::Granted(lease.epoch, token),
+            Err(CallError::Api(refusal)) => match refusal.code {
+                ErrorCode::NotYet => Answer::Waiting,
+                ErrorCode::LeaseClosed | ErrorCode::WrongToken => Answer::Closed,
+                ErrorCode::UnknownPool => {
+                    let mut pool = NewPool::new(POOL, Default::default());
+                    pool.range = Some((0..=3).into());
+                    let _ = self.admins[usize::from(node)].create_pool(&pool).await;
+                    Answer::Closed
+                }
+                _ => Answer::Nothing,
+            },
+            Err(_) => Answer::Nothing,
+        }
+    }
+}
