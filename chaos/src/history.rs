@@ -17,6 +17,7 @@ use flakelease_coordinator::simulation::wire::{EntryId, Holdings};
 use serde::{Deserialize, Serialize};
 
 use crate::agent_id::AgentId;
+use crate::counting::Counting;
 use crate::ids::Bursts;
 use crate::moment::Moment;
 use crate::plan::Kind;
@@ -47,6 +48,7 @@ pub(crate) struct History {
     pub clones: Vec<Cloning>,
     /// The ticks in which a generator outside the cluster had a worker.
     pub reservations: Vec<(WorkerId, Range<Tick>)>,
+    pub counting: Counting,
     /// What the table told its operator, and when.
     pub alarms: Vec<(Moment, FindingKind)>,
     /// For the timeline only.

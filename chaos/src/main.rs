@@ -3,6 +3,7 @@
 mod agent_id;
 mod check;
 mod cluster;
+mod counting;
 mod fault;
 mod history;
 mod ids;

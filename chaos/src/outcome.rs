@@ -60,11 +60,13 @@ impl Outcome {
         format!("{}, {} of {all} kinds of fault", self.subject, all - untried)
     }
 
-    pub(crate) fn figures(&self) -> [(String, &'static str); 7] {
+    pub(crate) fn figures(&self) -> [(String, &'static str); 9] {
         let findings = &self.findings;
         [
             (findings.ids, "IDs"),
             (findings.duplicates, "duplicates"),
+            (findings.counter_values, "counter values"),
+            (findings.restores, "restores"),
             (findings.leases, "leases"),
             (findings.adoptions, "adoptions"),
             (findings.handovers, "hand-overs"),
@@ -129,6 +131,9 @@ impl Outcome {
             "fast_path_ids": findings.fast_ids,
             "duplicates": findings.duplicates,
             "unpreventable_duplicates": findings.unpreventable,
+            "counter_values": findings.counter_values,
+            "unpreventable_counter_repeats": findings.unpreventable_values,
+            "restores": findings.restores,
             "leases": findings.leases,
             "adoptions": findings.adoptions,
             "alarms": findings.alarms,

@@ -73,6 +73,34 @@ pub enum Safeguard {
     AdoptCeiling,
     /// A token that has been replaced renews nothing, but for a retry of that very renewal.
     RetireToken,
+    /// No segment passes its counter's line.
+    SegmentBelowLine,
+    /// A restore moves every counter up to its line.
+    RestoreMovesCounters,
+    /// A restore moves deleted counters too.
+    RestoreMovesDeleted,
+    /// A restore takes each line at two `max_skew` past the present.
+    CounterTwoSkews,
+    /// A counter's rate is never lowered.
+    LineNeverFalls,
+    /// The backup that is saved before a counter's line is raised has the new line.
+    BackupHasNewLine,
+    /// A deleted counter leaves its place and its line to the next of its name.
+    DeletedKeepsPlace,
+    /// A cluster that has waited needs a start for a counter that it does not know.
+    CounterNeedsStart,
+    /// The table weighs the stamp in a request about counters.
+    WeighCounterStamp,
+    /// An agent that has had a segment goes on showing its stamp.
+    CounterContact,
+    /// A forked child uses none of its parent's segments.
+    DropOnFork,
+    /// The agent drops its segments when it is refused as a clone.
+    DropOnClone,
+    /// The agent drops its segments when it finds that it was suspended.
+    DropOnSuspend,
+    /// An agent that has dropped its segments uses no answer to an earlier request.
+    DropOldAnswers,
     /// Each grant raises the epoch.
     RaiseEpoch,
     /// A node acknowledges an entry of the log only once it is on stable storage.

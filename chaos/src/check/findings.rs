@@ -20,6 +20,8 @@ pub(crate) enum Check {
     Halts,
     Adoption,
     Clones,
+    Counters,
+    Segments,
     Evidence,
     Replicas,
     Durable,
@@ -29,7 +31,7 @@ pub(crate) enum Check {
 }
 
 impl Check {
-    pub(crate) const ALL: [(Self, &str, &str); 15] = [
+    pub(crate) const ALL: [(Self, &str, &str); 17] = [
         (Self::Unique, "unique", "no ID is minted twice"),
         (Self::Overlap, "overlap", "the windows of a worker never overlap"),
         (Self::InWindow, "in-window", "each ID lies in a window granted to its agent"),
@@ -39,6 +41,12 @@ impl Check {
         (Self::Halts, "halts", "an agent halts when its lease ends or its clock goes back"),
         (Self::Adoption, "adoption", "an adopted lease carries its whole window on"),
         (Self::Clones, "clones", "at most one of two clones outlives their shared window"),
+        (Self::Counters, "counters", "no value of a counter is granted or given twice"),
+        (
+            Self::Segments,
+            "segments",
+            "an agent's values rise, it may use them, and it shows its stamp",
+        ),
         (Self::Evidence, "evidence", "claims are true, and alarms come only with cause"),
         (Self::Replicas, "replicas", "replicas agree"),
         (Self::Durable, "durable", "a node that restarts has every vote and entry it acknowledged"),
@@ -52,6 +60,7 @@ impl Check {
             Self::Durable | Self::Leaders => engine != Engine::Sim,
             // On a busy machine, real time would measure the machine.
             Self::Available => engine == Engine::Raft,
+            Self::Counters | Self::Segments => engine == Engine::Sim,
             _ => true,
         }
     }
@@ -89,6 +98,12 @@ pub(crate) struct Findings {
     pub unpreventable: u64,
     pub leases: u64,
     pub adoptions: u64,
+    /// The values of counters that callers received.
+    pub counter_values: u64,
+    /// Those that two agents gave, where the guarantees allow it.
+    pub unpreventable_values: u64,
+    /// How often a cluster took over from a lost history.
+    pub restores: u64,
     /// How often the table told its operator of a lost history.
     pub alarms: u64,
     /// How often a worker's IDs came from another agent than before.
@@ -127,6 +142,9 @@ impl Findings {
         self.leases += other.leases;
         self.adoptions += other.adoptions;
         self.alarms += other.alarms;
+        self.counter_values += other.counter_values;
+        self.unpreventable_values += other.unpreventable_values;
+        self.restores += other.restores;
         self.handovers += other.handovers;
         self.comparisons += other.comparisons;
         for (kind, tally) in other.faults {

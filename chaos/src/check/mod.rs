@@ -1,5 +1,6 @@
 //! The checker. It is pure, reads nothing but a [`History`], and looks at every ID.
 
+mod counters;
 mod evidence;
 mod fencing;
 mod findings;
@@ -31,12 +32,14 @@ pub(crate) fn check(history: &History) -> Findings {
         leases: leases.all.len() as u64,
         adoptions: leases.all.iter().filter(|lease| lease.is_adopted).count() as u64,
         alarms: history.alarms.len() as u64,
+        restores: history.restores.len() as u64,
         faults: tally_faults(history),
         cut_short: history.healing.is_none(),
         ..Findings::default()
     };
     unique::check(history, &leases, &mut findings);
     windows::check(history, &leases, &mut findings);
+    counters::check(history, &mut findings);
     fencing::check(history, &leases, &mut findings);
     evidence::check(history, &leases, &mut findings);
     order::check(history, &mut findings);

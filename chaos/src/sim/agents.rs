@@ -57,6 +57,7 @@ impl World {
                 let heard = &mut world.history.calls[delivery.call].heard;
                 *heard = world.now.min(*heard);
                 let outcome = life.agent.on_reply(now, &delivery.request, &delivery.reply);
+                world.tell_counters(life, now, &delivery.reply, outcome);
                 life.is_stray &= !matches!(outcome, Outcome::Installed(_) | Outcome::Adopted(_));
                 world.mint(life, now);
             }
@@ -72,6 +73,9 @@ impl World {
         let mut pause = self.up_to_ttl_over(3);
         self.with_agent(slot, |world, life, now| {
             world.mint(life, now);
+            if !life.stopping && !life.is_stray {
+                world.count(life.id, &mut life.tally, now);
+            }
             // Some give up while they wait, perhaps with a grant on its way.
             let impatient = world.history.healing.is_none() && world.rng.random_ratio(1, 50);
             if !life.stopping && (world.now >= life.leaves_at || impatient) {
@@ -111,6 +115,7 @@ impl World {
             latest_reading: WallTime::default(),
             mono_lag: Duration::ZERO,
             halfway: None,
+            tally: None,
         }
     }
 

@@ -25,7 +25,7 @@ impl World {
     /// Restores a backup. With `first_try`, the operator tries it on clocks that read that, and
     /// corrects them afterwards.
     pub(super) fn restore(&mut self, backup: Backup, first_try: Option<WallTime>) {
-        let Backup { table, taken_at, limits, has_pool, reserved } = backup;
+        let Backup { table, taken_at, limits, has_pool, reserved, counters } = backup;
         let limits = match self.history.hidden_losses.last() {
             // An operator who has had that lesson gives the largest limits that there ever were.
             Some(_) => self.records.largest,
@@ -37,6 +37,7 @@ impl World {
         if first_try.is_none_or(|now| self.apply(&Command { now, op: op.clone() }).is_err()) {
             self.expect(op);
         }
+        self.records.known_counters = counters;
         // The operator does again what was done after the backup.
         match has_pool {
             true => self.set_layout(self.history.layout),
@@ -63,6 +64,7 @@ impl World {
 
     fn empty_disks(&mut self) {
         self.start_log(Replicas::default());
+        self.records.known_counters = Default::default();
         if self.records.format > Format::V1 {
             self.upgrade().expect("an empty table takes any format");
         }
@@ -80,6 +82,7 @@ impl World {
         if self.records.backups.is_empty() {
             self.save_backup();
         }
+        self.create_lost_counters();
         if self.now.elapsed() > Duration::ZERO && self.rng.random_ratio(3, 4) {
             self.reach_followers();
         }

@@ -9,7 +9,9 @@
 //! | `world`                             | all of that state, and the queue of events             |
 //! | `clocks`, `table`                  | reading a clock, and applying a command                |
 //! | `serve`, `operator`                | an agent's request, and an operator's command          |
-//! | `agents`, `founding`               | the life of an agent, and the start of a cluster       |
+//! | `counter_admin`                    | an operator's commands about counters                  |
+//! | `agents`, `counters`               | the life of an agent, and its use of counters          |
+//! | `founding`                         | the start of a cluster                                 |
 //! | `clones`                            | copied and stray agents                                |
 //! | `losses`                            | the faults that end a history                          |
 //! | `faults`                            | the rounds of faults                                   |
@@ -18,6 +20,8 @@
 mod agents;
 mod clocks;
 mod clones;
+mod counter_admin;
+mod counters;
 #[cfg(test)]
 mod exhaustive;
 mod faults;

@@ -31,7 +31,8 @@ impl World {
 
     fn backup_of(&self, table: Table, limits: Limits) -> Backup {
         let (has_pool, reserved) = (self.records.layout.is_some(), self.records.reserved.clone());
-        Backup { table, taken_at: self.cluster_clock(), limits, has_pool, reserved }
+        let counters = self.records.known_counters;
+        Backup { table, taken_at: self.cluster_clock(), limits, has_pool, reserved, counters }
     }
 
     pub(super) fn save_backup(&mut self) -> Backup {

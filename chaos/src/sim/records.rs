@@ -7,6 +7,7 @@ use flakelease_common::{Layout, WallTime, WorkerSet};
 use flakelease_coordinator::simulation::{Format, Limits, Table};
 
 use crate::agent_id::AgentId;
+use crate::counting::COUNTERS;
 use crate::moment::Moment;
 
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub(super) struct Backup {
     /// False if it was taken while the pool was deleted.
     pub has_pool: bool,
     pub reserved: Option<WorkerSet>,
+    /// Whether it has each counter, deleted or not.
+    pub counters: [bool; COUNTERS.len()],
 }
 
 pub(super) struct Records {
@@ -33,6 +36,10 @@ pub(super) struct Records {
     pub layout: Option<Layout>,
     /// The worker that an outside generator has.
     pub reserved: Option<WorkerSet>,
+    /// Whether the cluster has each counter, deleted or not.
+    pub known_counters: [bool; COUNTERS.len()],
+    /// The highest value that each has had in any cluster; `None` until it is first made.
+    pub highest_values: [Option<u64>; COUNTERS.len()],
     /// When each stamp was given.
     pub stamps: HashMap<Stamp, Moment>,
     /// A stamp shows the hidden loss if it was given no earlier than this, and is heard by then.

@@ -16,6 +16,9 @@ impl World {
             let at = self.pace.ttl + 3 * self.up_to_ttl_over(1);
             self.later(at, |world| world.begin_fault(Kind::Upgrade, 0));
         }
+        if self.has_counters {
+            self.start_counting();
+        }
         self.after(Duration::ZERO, Event::Heartbeat);
         self.after(self.pace.ttl, Event::Probe);
         self.after(self.pace.ttl, Event::BeginRound);
@@ -30,6 +33,7 @@ impl World {
                 Event::Arrive(packet) => self.arrive(*packet),
                 Event::Commit(entry) => self.commit(*entry),
                 Event::Deliver(delivery) => self.deliver(*delivery),
+                Event::Counter(event) => self.on_counter_event(*event),
                 Event::Heartbeat => self.heartbeat(),
                 Event::Probe => self.probe(),
                 Event::BeginRound => self.begin_round(),

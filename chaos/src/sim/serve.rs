@@ -6,7 +6,7 @@ use flakelease_agent::Failure;
 use flakelease_agent::simulation::{Call as AgentCall, Reply, Request as AgentRequest};
 use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_coordinator::simulation::{self as table, Command, Op, Outcome};
+use flakelease_coordinator::simulation::{self as table, Command, Median, Op, Outcome};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
@@ -80,12 +80,16 @@ impl World {
         self.history.note_leader(self.now, self.log.leader);
     }
 
-    fn latency(&mut self) -> Duration {
+    pub(super) fn latency(&mut self) -> Duration {
         Duration::from_micros(self.rng.random_range(100..3000))
     }
 
     /// The delays after which a message arrives: none if it is lost, two if it is repeated.
-    fn arrivals(&mut self, from: Party, to: Party) -> impl Iterator<Item = Duration> + use<> {
+    pub(super) fn arrivals(
+        &mut self,
+        from: Party,
+        to: Party,
+    ) -> impl Iterator<Item = Duration> + use<> {
         let transit = self.network.carry(from, to, &mut self.rng);
         let delay = (!transit.lost).then_some(self.latency() + transit.delay);
         delay.into_iter().chain(delay.zip(transit.copy).map(|(first, later)| first + later))
@@ -139,13 +143,24 @@ impl World {
         self.after(next, Event::Probe);
     }
 
+    /// The leader's reading of the cluster's time, if `node` can reach a leader.
+    pub(super) fn leader_time(&mut self, node: u8) -> Option<Median> {
+        let voters: Vec<u64> = self.log.members.iter().map(|node| u64::from(*node)).collect();
+        let leader = self.log.leader.filter(|leader| self.linked(node, *leader));
+        leader.and(self.log.time.median(&voters, self.mono()))
+    }
+
+    /// Whether the leader of `term` can still commit.
+    pub(super) fn still_leads(&mut self, term: u64) -> bool {
+        term == self.log.term
+            && self.log.leader.is_some_and(|leader| self.quorum_of(leader).is_some())
+    }
+
     pub(super) fn arrive(&mut self, packet: Packet) {
         if self.log.nodes[usize::from(packet.node)].down {
             return;
         }
-        let voters: Vec<u64> = self.log.members.iter().map(|node| u64::from(*node)).collect();
-        let leader = self.log.leader.filter(|leader| self.linked(packet.node, *leader));
-        let Some(median) = leader.and(self.log.time.median(&voters, self.mono())) else {
+        let Some(median) = self.leader_time(packet.node) else {
             let refusal = ApiError::new(ErrorCode::Unavailable, "no leader");
             return self.answer(packet, Err(refusal), None);
         };
@@ -167,8 +182,7 @@ impl World {
     }
 
     pub(super) fn commit(&mut self, Entry { packet, now, term, generation }: Entry) {
-        let leads = term == self.log.term
-            && self.log.leader.is_some_and(|leader| self.quorum_of(leader).is_some());
+        let leads = self.still_leads(term);
         let op = match (&packet.from, self.history.calls[packet.call].request) {
             (Some((_, request)), _) => op_of(&request.call),
             (None, Request::Revoke { epoch }) => Op::Revoke { pool: POOL.to_owned(), epoch },

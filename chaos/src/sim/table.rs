@@ -31,11 +31,7 @@ impl World {
         let outcome = wrong::table::apply(self.rules, table, command);
         // Most commands are refused, and a refusal that changed the first copy shows all the same.
         // Only evidence may do that.
-        let has_evidence = matches!(
-            command.op,
-            Op::Acquire { evidence: Some(_), .. } | Op::Renew { evidence: Some(_), .. }
-        );
-        if outcome.is_ok() || has_evidence {
+        if outcome.is_ok() || command.op.evidence().is_some() {
             let _ = wrong::table::apply(self.rules, from_snapshot, command);
         }
         *index += 1;

@@ -14,6 +14,8 @@ fn a_thousand_seeds_pass_with_every_kind_of_fault() {
         assert!(findings.faults.get(&kind).is_some_and(|tally| tally.fired >= 20), "{kind}");
     }
     assert!(findings.handovers > 5000 && findings.adoptions > 200, "{findings:#?}");
+    assert!(findings.counter_values > 100_000_000_000 && findings.restores > 1000, "{findings:#?}");
+    assert!(findings.unpreventable_values > 0, "{findings:#?}");
     // Otherwise the faults that can only be detected would be too mild to test the detection.
     assert!(findings.alarms > 50 && findings.unpreventable > 0, "{findings:#?}");
 }

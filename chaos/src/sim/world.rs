@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use flakelease_agent::simulation::{CounterReply, CounterRequest};
 use flakelease_common::Layout;
-use flakelease_coordinator::simulation::{Format, Limits};
+use flakelease_coordinator::simulation::{Command, Format, Limits};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::log::{Entry, Log, Packet};
 use super::records::Records;
 use super::replica::Replicas;
-use super::slot::{Delivery, Slot};
+use super::slot::{Delivery, Slot, Tally};
+use crate::agent_id::AgentId;
 use crate::fault::Action;
 use crate::history::History;
 use crate::moment::Moment;
@@ -29,6 +31,7 @@ pub(super) enum Event {
     Arrive(Box<Packet>),
     Commit(Box<Entry>),
     Deliver(Box<Delivery>),
+    Counter(Box<CounterEvent>),
     Heartbeat,
     /// An operator validates or revokes a lease.
     Probe,
@@ -38,6 +41,26 @@ pub(super) enum Event {
     Step(Box<dyn FnOnce(&mut World)>),
     /// With the calm that follows.
     EndRound(Duration),
+}
+
+pub(super) enum CounterEvent {
+    /// An operator looks at a counter.
+    Operate,
+    /// The callers of the agent for counters only want values.
+    LoneWork,
+    Arrive(CounterPacket),
+    /// With the term and the generation of the leader that took it.
+    Commit(CounterPacket, Command, (u64, u32)),
+    Deliver(CounterPacket, CounterReply),
+}
+
+/// A request about counters.
+#[derive(Clone)]
+pub(super) struct CounterPacket {
+    pub agent: AgentId,
+    pub node: u8,
+    pub asked: Moment,
+    pub request: CounterRequest,
 }
 
 pub(super) struct World {
@@ -52,6 +75,10 @@ pub(super) struct World {
     pub log: Log,
     pub replicas: Replicas,
     pub slots: Vec<Slot>,
+    /// A third of the runs have no counters, whose stamps would mask any fault in those of leases.
+    pub has_counters: bool,
+    /// The agent for counters only.
+    pub lone: Option<(AgentId, Option<Tally>)>,
     pub plan: Plan,
     pub rounds_left: u32,
     /// The faults of this round, by number.
@@ -109,6 +136,8 @@ impl World {
             backups: Vec::new(),
             layout: None,
             reserved: None,
+            known_counters: Default::default(),
+            highest_values: Default::default(),
             stamps: HashMap::new(),
             telling: Default::default(),
             surplus_twin: None,
@@ -127,6 +156,8 @@ impl World {
             log: Log::new(if rng.random() { 3 } else { 5 }, pace, &mut rng),
             replicas: Replicas::default(),
             slots,
+            has_counters: seed % 3 < 2,
+            lone: None,
             plan,
             rounds_left: rng.random_range(2..=5),
             active: Vec::new(),

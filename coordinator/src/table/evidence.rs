@@ -144,6 +144,7 @@ impl Table {
         evidence: Option<&Evidence>,
     ) -> Result<(), ApiError> {
         self.limits()?;
+        let evidence = evidence.filter(|_| rules.keeps(Safeguard::WeighCounterStamp));
         evidence.map(|evidence| self.weigh(rules, now, "", evidence)).transpose().map(drop)
     }
 

@@ -219,7 +219,7 @@ impl Table {
                 self.create_counter(rules, now, name, *settings)?;
             }
             Op::SetCounter { name, settings, backed_up_at } => {
-                self.set_counter(now, name, *settings, *backed_up_at)?;
+                self.set_counter(rules, now, name, *settings, *backed_up_at)?;
             }
             Op::DeleteCounter { name } => self.delete_counter(name)?,
             Op::TakeSegment { name, count, after, .. } => {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::{Segment, TakeSegment};
-use flakelease_common::safeguard::{Enforced, Safeguards};
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 
 use super::message::{CounterCall, CounterReply, CounterRequest, CounterTerms};
 use super::stock::Stock;
@@ -29,7 +29,7 @@ pub(crate) struct CounterKeeper<S = Enforced> {
     last_serial: u64,
     /// Segments in answer to requests up to this one are not used.
     dropped_through: u64,
-    _safeguards: S,
+    pub(crate) safeguards: S,
 }
 
 impl<S: Safeguards> CounterKeeper<S> {
@@ -42,7 +42,7 @@ impl<S: Safeguards> CounterKeeper<S> {
             last_poll: None,
             last_serial: 0,
             dropped_through: 0,
-            _safeguards: safeguards,
+            safeguards,
         }
     }
 
@@ -90,7 +90,8 @@ impl<S: Safeguards> CounterKeeper<S> {
                 if let Err(failure) = check(asked, *segment) {
                     return self.on_reply(now, request, &CounterReply::Failed(failure));
                 }
-                let is_fresh = request.serial > self.dropped_through;
+                let is_fresh = request.serial > self.dropped_through
+                    || !self.safeguards.keeps(Safeguard::DropOldAnswers);
                 let supply = self.supplies.get_mut(name);
                 if let Some(supply) = supply.filter(|it| is_fresh && it.rises_to(*segment)) {
                     supply.on_segment(now.mono, asked, *segment, &self.terms);
@@ -121,7 +122,9 @@ impl<S: Safeguards> CounterKeeper<S> {
 
     /// The cluster has given the agent's lease to a copy of it.
     pub(crate) fn refused_as_clone(&mut self, now: Now) {
-        self.drop_segments(now);
+        if self.safeguards.keeps(Safeguard::DropOnClone) {
+            self.drop_segments(now);
+        }
     }
 
     /// A snapshot is taken of a machine that stands still, and its copies resume from there.
@@ -129,7 +132,7 @@ impl<S: Safeguards> CounterKeeper<S> {
         let Some(last) = self.last_poll.replace(now) else { return };
         // After a snapshot the monotonic clock may go on as if nothing had happened.
         let gap = now.mono.since(last.mono).max(now.wall.since(last.wall));
-        if gap > self.terms.suspend_after {
+        if gap > self.terms.suspend_after && self.safeguards.keeps(Safeguard::DropOnSuspend) {
             self.drop_segments(now);
         }
     }
@@ -143,7 +146,9 @@ impl<S: Safeguards> CounterKeeper<S> {
         self.stamp = stamp.clone().or(self.stamp.take());
         // The margin is for a late poll, and for a first try that is lost.
         let every = self.terms.contact_every;
-        self.contact.get_or_insert_default().answered(now.mono + (every - every / 10));
+        if self.safeguards.keeps(Safeguard::CounterContact) {
+            self.contact.get_or_insert_default().answered(now.mono + (every - every / 10));
+        }
     }
 
     fn request(&mut self, call: CounterCall) -> CounterRequest {

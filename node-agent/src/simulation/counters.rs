@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use flakelease_common::safeguard::{Enforced, Safeguards};
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 
 use super::{CounterReply, CounterRequest, CounterTerms, Now, Outcome, Reply};
 use crate::counter::keeper::CounterKeeper;
@@ -78,7 +78,7 @@ impl<S: Safeguards> SimCounters<S> {
     /// The copy that a forked child has. It has no thread, so only `take` from it.
     #[must_use]
     pub fn fork(&self) -> Self {
-        self.copy(true)
+        self.copy(self.keeper.safeguards.keeps(Safeguard::DropOnFork))
     }
 
     fn copy(&self, forked: bool) -> Self {

@@ -1,5 +1,6 @@
 //! Guilty histories: each is an innocent one with one thing changed, and fails the right checks.
 
+mod counters;
 mod exceptions;
 mod raft;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
-use flakelease_common::safeguard::Safeguards;
+use flakelease_common::safeguard::{Safeguard, Safeguards};
 use flakelease_common::{WallTime, format_duration};
 
 use super::{Counter, END};
@@ -15,13 +15,14 @@ impl Table {
     /// Grants up to `count` values above `after`: as many as the line and the maximum allow.
     pub(in crate::table) fn take_segment(
         &mut self,
-        _: impl Safeguards,
+        rules: impl Safeguards,
         now: WallTime,
         name: &str,
         (count, after): (u64, Option<u64>),
     ) -> Result<Range<u64>, ApiError> {
         let counter = self.counter(name)?;
-        let line = counter.line.at(now);
+        let line =
+            if rules.keeps(Safeguard::SegmentBelowLine) { counter.line.at(now) } else { END };
         let first = counter.next.max(after.map_or(0, |after| after.saturating_add(1)));
         if first > counter.next && first > line {
             return Err(behind_its_caller(name, first - 1));
@@ -46,12 +47,18 @@ impl Table {
         lost_at: WallTime,
         max_skew: Duration,
     ) {
-        self.move_counters_to(rules, lost_at + 2 * max_skew);
+        let skews = if rules.keeps(Safeguard::CounterTwoSkews) { 2 } else { 1 };
+        if rules.keeps(Safeguard::RestoreMovesCounters) {
+            self.move_counters_to(rules, lost_at + skews * max_skew);
+        }
     }
 
     /// Moves every counter, deleted ones too, up to its line at `time`.
-    pub(in crate::table) fn move_counters_to(&mut self, _: impl Safeguards, time: WallTime) {
-        for counter in self.counters.by_name.values_mut() {
+    pub(in crate::table) fn move_counters_to(&mut self, rules: impl Safeguards, time: WallTime) {
+        let all = self.counters.by_name.values_mut();
+        for counter in
+            all.filter(|it| !it.is_deleted || rules.keeps(Safeguard::RestoreMovesDeleted))
+        {
             counter.next = counter.next.max(counter.line.at(time));
             counter.moved_at = counter.moved_at.max(time);
         }

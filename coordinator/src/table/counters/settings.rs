@@ -1,7 +1,7 @@
 //! Creates, changes and deletes counters.
 
 use flakelease_common::protocol::ApiError;
-use flakelease_common::safeguard::Safeguards;
+use flakelease_common::safeguard::{Enforced, Safeguard, Safeguards};
 use flakelease_common::{Rate, WallTime};
 
 use super::{Counter, END, Line};
@@ -54,7 +54,9 @@ impl Table {
             Some(old) if !old.is_deleted => {
                 return Err(conflict(format!("counter {name:?} already exists")));
             }
-            Some(old) => revived(now, name, old, settings)?,
+            Some(old) if rules.keeps(Safeguard::DeletedKeepsPlace) => {
+                revived(now, name, old, settings)?
+            }
             _ => self.new_counter(rules, now, name, settings)?,
         };
         if let Some(max) = counter.max.filter(|max| *max < counter.next) {
@@ -70,7 +72,7 @@ impl Table {
 
     fn new_counter(
         &self,
-        _: impl Safeguards,
+        rules: impl Safeguards,
         now: WallTime,
         name: &str,
         settings: CounterSettings,
@@ -82,7 +84,7 @@ impl Table {
             )));
         }
         let has_waited = !self.gaps.is_empty() || self.not_before != WallTime::default();
-        if has_waited && settings.start.is_none() {
+        if has_waited && settings.start.is_none() && rules.keeps(Safeguard::CounterNeedsStart) {
             return Err(conflict(format!(
                 "this cluster has taken over from a lost one, which may have had a counter \
                  {name:?} that no backup knows: give --start, well above every value in use, or \
@@ -100,6 +102,7 @@ impl Table {
     /// same, or a restore from the higher could be followed by one from the lower.
     pub(in crate::table) fn set_counter(
         &mut self,
+        rules: impl Safeguards,
         now: WallTime,
         name: &str,
         settings: CounterSettings,
@@ -109,7 +112,7 @@ impl Table {
         let CounterSettings { start, max_rate, max } = settings;
         let mut new = Counter { next: start.unwrap_or(old.next), max: max.or(old.max), ..old };
         let rate = max_rate.unwrap_or(old.line.rate);
-        if rate.per_day() < old.line.rate.per_day() {
+        if rate.per_day() < old.line.rate.per_day() && rules.keeps(Safeguard::LineNeverFalls) {
             return Err(conflict(format!(
                 "the rate of counter {name:?} is {}, and can only be raised: older backups have \
                  that rate, and restores from them and from newer ones would then repeat values",
@@ -155,7 +158,7 @@ impl Table {
         backed_up_at: WallTime,
     ) -> Result<(), ApiError> {
         settings.check()?;
-        self.set_counter(now, name, settings, Some(backed_up_at))
+        self.set_counter(Enforced, now, name, settings, Some(backed_up_at))
     }
 
     pub(in crate::table) fn delete_counter(&mut self, name: &str) -> Result<(), ApiError> {
@@ -169,7 +172,7 @@ impl Table {
 impl Counter {
     /// Bends the line at `time`, and lifts it to a day's values above `start`.
     fn raise_line(&mut self, time: WallTime, rate: Rate, start: Option<u64>) {
-        if rate.per_day() > self.line.rate.per_day() {
+        if rate.per_day() != self.line.rate.per_day() {
             (self.line, self.moved_at) = (self.line.bent(time, rate), self.moved_at.max(time));
         }
         let lifted = start.map(|start| Line::new(start, rate, time.max(self.line.since)));
