@@ -33,8 +33,6 @@ pub(crate) struct Stock {
     /// The owner's generation, or [`SHUT`] once the values have run out. Calls that went on moving
     /// the cursor then would carry it through the next segment before that had arrived.
     gate: AtomicU32,
-    /// This process's generation.
-    process: &'static AtomicU32,
     owner: u32,
     /// In rising order. The first few may be used up.
     segments: ArcSwap<Vec<Range<u64>>>,
@@ -44,7 +42,6 @@ impl Stock {
     pub(crate) fn new() -> Self {
         Self {
             owner: fork::generation(),
-            process: fork::word(),
             cursor: CacheAligned::default(),
             floor: AtomicU64::new(0),
             end: AtomicU64::new(0),
@@ -58,10 +55,11 @@ impl Stock {
         !fork::is_current(self.owner)
     }
 
-    /// The next value, if there is one.
+    /// The next value, if there is one. `process` is [`fork::word`]. A caller that keeps it spares
+    /// this a chain of two loads, which would add a quarter to its cost.
     #[inline]
-    pub(crate) fn take_one(&self) -> Option<u64> {
-        if self.gate.load(Relaxed) != self.process.load(Relaxed) {
+    pub(crate) fn take_one(&self, process: &AtomicU32) -> Option<u64> {
+        if self.gate.load(Relaxed) != process.load(Relaxed) {
             return self.take(1).map(|values| values.start);
         }
         let value = self.cursor.0.fetch_add(1, AcqRel);
@@ -156,7 +154,6 @@ impl Stock {
             floor,
             end,
             gate: if self.gate.load(Relaxed) == SHUT { SHUT } else { owner }.into(),
-            process: self.process,
             owner,
             segments: self.segments.load_full().into(),
         }

@@ -1,6 +1,7 @@
 //! The handle that services take a counter's values from.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use super::is_name;
 use super::waiting::Wait;
 use crate::counter::registry::Entry;
 use crate::counter::stock::Stock;
+use crate::mint::fork;
 use crate::{Agent, CounterError, blocking};
 
 /// Hands out a counter's values: short integers that no other agent is given.
@@ -17,8 +19,9 @@ use crate::{Agent, CounterError, blocking};
 /// ends are a gap. A handle is cheap to clone, and keeps its agent alive.
 #[derive(Clone, Debug)]
 pub struct Counter {
-    /// The entry's, one step closer for the fast path.
+    // The fast path reads only these two, so they are one step closer than in the entry.
     stock: Arc<Stock>,
+    process: &'static AtomicU32,
     pub(super) entry: Arc<Entry>,
     pub(super) agent: Agent,
 }
@@ -43,7 +46,7 @@ impl Agent {
             true => self.registry().entry(name),
             false => Arc::new(Entry::new(name)),
         };
-        Counter { stock: entry.stock.clone(), entry, agent: self.clone() }
+        Counter { stock: entry.stock.clone(), process: fork::word(), entry, agent: self.clone() }
     }
 }
 
@@ -63,7 +66,7 @@ impl Counter {
     /// been silent for 5 s, calls fail at once.
     #[inline]
     pub fn next(&self) -> Result<u64, CounterError> {
-        match self.stock.take_one() {
+        match self.stock.take_one(self.process) {
             Some(value) => Ok(value),
             None => self.next_slowly(),
         }
@@ -94,7 +97,7 @@ impl Counter {
     /// [`CounterError::Empty`]. It then asks for more.
     #[inline]
     pub fn try_next(&self) -> Result<u64, CounterError> {
-        match self.stock.take_one() {
+        match self.stock.take_one(self.process) {
             Some(value) => Ok(value),
             None => self.take_without_wait().map_err(|error| self.count(error)),
         }
@@ -135,7 +138,7 @@ impl Counter {
     /// # Errors
     /// If no value has come by then; sooner, if the cluster refuses for longer than that.
     pub async fn next_timeout(&self, timeout: Duration) -> Result<u64, CounterError> {
-        if let Some(value) = self.stock.take_one() {
+        if let Some(value) = self.stock.take_one(self.process) {
             return Ok(value);
         }
         let mut value = [0];

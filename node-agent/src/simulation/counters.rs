@@ -10,6 +10,7 @@ use super::{CounterReply, CounterRequest, CounterTerms, Now, Outcome, Reply};
 use crate::counter::keeper::CounterKeeper;
 use crate::counter::stock::Stock;
 use crate::counter::supply::Demand;
+use crate::mint::fork;
 
 /// The shipped keeper and stocks. Use one beside a [`SimAgent`](super::SimAgent), or alone as an
 /// agent for counters only. A clone is a VM's snapshot: it has the same values, and shares nothing.
@@ -37,7 +38,7 @@ impl<S: Safeguards> SimCounters<S> {
         let stock = &self.keeper.supplies[name].stock;
         let values = match most {
             0 => return None,
-            1 => stock.take_one().map(|value| value..value + 1),
+            1 => stock.take_one(fork::word()).map(|value| value..value + 1),
             _ => stock.take(most),
         };
         let demand = self.demands.get_mut(name).expect("it was just added");

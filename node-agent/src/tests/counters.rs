@@ -8,6 +8,7 @@ use flakelease_common::protocol::{ApiError, ErrorCode, Segment};
 use flakelease_common::safeguard::Enforced;
 
 use crate::counter::stock::Stock;
+use crate::mint::fork;
 use crate::simulation::{
     CounterCall, CounterReply, CounterRequest, CounterTerms, Now, Outcome, Reply, SimCounters,
 };
@@ -192,7 +193,7 @@ fn calls_that_find_the_stock_empty_waste_nothing_of_the_next_segment() {
     let stock = Stock::new();
     for first in [1, 3, 10] {
         stock.add(first..first + 2);
-        let taken: Vec<_> = (0..100).filter_map(|_| stock.take_one()).collect();
+        let taken: Vec<_> = (0..100).filter_map(|_| stock.take_one(fork::word())).collect();
         assert_eq!(taken, [first, first + 1]);
     }
 }
@@ -206,8 +207,11 @@ fn threads_get_rising_values_of_the_segments_and_none_twice() {
     let take = |most| {
         let mut mine = Vec::new();
         while !done.load(SeqCst) || stock.held() > 0 {
-            let values =
-                if most == 1 { stock.take_one().map(|it| it..it + 1) } else { stock.take(most) };
+            let values = if most == 1 {
+                stock.take_one(fork::word()).map(|it| it..it + 1)
+            } else {
+                stock.take(most)
+            };
             values.map_or_else(std::thread::yield_now, |values| mine.extend(values));
         }
         mine
