@@ -1,7 +1,4 @@
-//! The sidecar beside a bare axum handler, over loopback HTTP with keep-alive. Linux only.
-//!
-//! Each server has one thread, and the load has another. The agent is the real generator, with
-//! one worker of the `twitter` layout, under a lease that needs no cluster.
+//! Servers on one thread each, and load on them over loopback HTTP with keep-alive. Linux only.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -10,21 +7,21 @@ use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
+use flakelease_agent::Agent;
 use flakelease_agent::sidecar::{Options, Sidecar};
 
-const ROUNDS: usize = 15;
-const ROUND: Duration = Duration::from_millis(500);
+pub const ROUND: Duration = Duration::from_millis(500);
 
 type Serving = Pin<Box<dyn Future<Output = ()>>>;
 
-struct Server {
+pub struct Server {
     address: SocketAddr,
     /// The kernel's account of its thread.
     schedstat: PathBuf,
 }
 
 impl Server {
-    fn start(bind: impl AsyncFnOnce() -> (SocketAddr, Serving) + Send + 'static) -> Self {
+    pub fn start(bind: impl AsyncFnOnce() -> (SocketAddr, Serving) + Send + 'static) -> Self {
         let (sender, started) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -44,36 +41,37 @@ impl Server {
     }
 }
 
-async fn bare() -> (SocketAddr, Serving) {
-    let router = axum::Router::new().route("/v1/ids", axum::routing::get(async || "1"));
+/// Answers `path` with a constant.
+pub async fn bare(path: &str) -> (SocketAddr, Serving) {
+    let router = axum::Router::new().route(path, axum::routing::get(async || "1"));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
     (address, Box::pin(async { axum::serve(listener, router).await.unwrap() }))
 }
 
-async fn sidecar() -> (SocketAddr, Serving) {
+pub async fn sidecar(agent: Agent) -> (SocketAddr, Serving) {
     let mut options = Options::default();
     options.listen = Some(([127, 0, 0, 1], 0).into());
     let sidecar = Sidecar::bind(&options).unwrap();
-    let agent = flakelease_agent::testing::agent();
     (sidecar.local_addr().unwrap(), Box::pin(sidecar.serve(agent, std::future::pending())))
 }
 
-struct Case<'a> {
-    name: &'static str,
-    server: &'a Server,
-    count: usize,
-    connections: usize,
+pub struct Case<'a> {
+    pub name: &'static str,
+    pub server: &'a Server,
+    pub path: &'static str,
+    pub count: usize,
+    pub connections: usize,
 }
 
 impl Case<'_> {
     /// Keeps one request in flight on each connection. Gives requests a second, and the server's
     /// CPU time for each.
-    fn round(&self) -> [f64; 2] {
-        let Self { server, count, connections, .. } = *self;
+    pub fn round(&self) -> [f64; 2] {
+        let Self { server, path, count, connections, .. } = *self;
         let query = if count == 1 { String::new() } else { format!("?count={count}") };
-        let request = format!("GET /v1/ids{query} HTTP/1.1\r\nHost: {}\r\n\r\n", server.address);
+        let request = format!("GET {path}{query} HTTP/1.1\r\nHost: {}\r\n\r\n", server.address);
         let connect = |_| BufReader::new(TcpStream::connect(server.address).unwrap());
         let mut streams: Vec<_> = (0..connections).map(connect).collect();
         let ask = |stream: &mut BufReader<TcpStream>| {
@@ -115,33 +113,8 @@ fn read_answer(stream: &mut BufReader<TcpStream>, line: &mut String, body: &mut 
     stream.read_exact(body).unwrap();
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
-}
-
-fn main() {
-    let (bare, sidecar) = (Server::start(bare), Server::start(sidecar));
-    let cases = [
-        Case { name: "bare axum handler", server: &bare, count: 1, connections: 32 },
-        Case { name: "sidecar, single IDs", server: &sidecar, count: 1, connections: 32 },
-        Case { name: "sidecar, batches of 1,000", server: &sidecar, count: 1000, connections: 1 },
-        Case { name: "sidecar, batches of 1,000", server: &sidecar, count: 1000, connections: 8 },
-    ];
-    // The cases take turns, so that a change in the machine's load falls on all of them.
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| cases.each_ref().map(Case::round)).collect();
-
-    println!("| server | connections | requests/s | M IDs/s | server CPU per request, µs |");
-    println!("|---|--:|--:|--:|--:|");
-    for (index, Case { name, count, connections, .. }) in cases.iter().enumerate() {
-        let [rate, cpu] = [0, 1].map(|at| median(rounds.iter().map(|round| round[index][at])));
-        let ids = rate * *count as f64 / 1e6;
-        println!("| {name} | {connections} | {rate:.0} | {ids:.2} | {cpu:.1} |");
-    }
-    let [rate, cpu] = [0, 1].map(|at| median(rounds.iter().map(|r| r[1][at] / r[0][at])) * 100.0);
-    println!(
-        "\nSingle IDs come at {rate:.0}% of the bare handler's rate, for {cpu:.0}% of its CPU."
-    );
-    println!("Each figure is the median of {ROUNDS} rounds of {ROUND:?}.");
 }
