@@ -76,6 +76,7 @@ impl Port for Upstream {
         let endpoint = endpoint.map_err(|_| Broken::Refused)?;
         let path = head.uri.path_and_query().ok_or(Broken::Refused)?.as_str();
         head.headers.remove(header::HOST);
+        head.headers.remove(header::CONNECTION);
         let request = self.http.request(head.method, &endpoint, path, UPSTREAM_TIMEOUT);
         let exchange = async {
             let response = request.headers(head.headers).body(body).send().await?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
@@ -76,7 +76,7 @@ pub fn generate(dir: &Path, nodes: &[Node], days: u32) -> Result<Vec<PathBuf>, S
     let ca_key = if dir.join("ca.pem").exists() || dir.join("ca.key").exists() {
         read_ca_key(dir)?
     } else {
-        let key = KeyPair::generate().map_err(pem::unsupported)?;
+        let key = new_key().map_err(pem::unsupported)?;
         let certificate = ca_params(&key).self_signed(&key).map_err(pem::unsupported)?;
         files.push(("ca.pem".to_owned(), certificate.pem()));
         files.push(("ca.key".to_owned(), key.serialize_pem()));
@@ -100,6 +100,12 @@ pub fn generate(dir: &Path, nodes: &[Node], days: u32) -> Result<Vec<PathBuf>, S
         files.push(("tokens".to_owned(), all));
     }
     write_all(dir, &files)
+}
+
+/// Not rcgen's default, P-384, whose handshakes cost ring several times as much. During an outage,
+/// every agent opens a new connection for each retry.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 /// Names the CA after its key. That tells two CAs in one bundle apart, and lets a later run sign
@@ -142,7 +148,7 @@ fn issue(
     // A node is the client of its peers as well as their server.
     params.extended_key_usages =
         vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok((params.signed_by(&key, issuer)?.pem(), key.serialize_pem()))
 }
 
@@ -186,4 +192,21 @@ fn write_all(dir: &Path, files: &[(String, String)]) -> Result<Vec<PathBuf>, Set
         }
     }
     Ok(written)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_key_is_p256_even_under_a_ca_of_p384() {
+        let dir = tempfile::tempdir().unwrap();
+        let ca = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+        fs::write(dir.path().join("ca.pem"), ca_params(&ca).self_signed(&ca).unwrap().pem())
+            .unwrap();
+        fs::write(dir.path().join("ca.key"), ca.serialize_pem()).unwrap();
+        generate(dir.path(), &["n1".parse().unwrap()], 1).unwrap();
+        let key = KeyPair::from_pem(&fs::read_to_string(dir.path().join("n1.key")).unwrap());
+        assert_eq!(key.unwrap().algorithm(), &PKCS_ECDSA_P256_SHA256);
+    }
 }
