@@ -38,7 +38,7 @@ pub(crate) struct History {
     /// What whole coordinators promised each other, in the order that it was seen.
     pub raft: Vec<RaftEvent>,
     pub waits: Vec<Wait>,
-    /// How many power cuts took something that had been written.
+    /// How many power cuts took something that had been written to a log.
     pub lossy_power_cuts: u64,
     pub faults: Vec<FaultRecord>,
     /// When a cluster had died for good, to be restored or founded anew; and when one heard

@@ -48,10 +48,13 @@ fn follows_quick_restore(history: &History, earlier: &Lease, later: &Lease) -> b
             && !later.workers.iter().any(|worker| earlier.workers.contains(worker))
     };
     let was_never_heard = || {
-        let mut asked = history.calls.iter().filter(|call| call.sent <= later.asked);
-        earlier.is_adopted
-            && earlier.origin == later.origin
-            && !asked.any(|call| call.evidence.is_some_and(|shown| shown.epoch == earlier.epoch))
+        let tells = |call: &Call| {
+            let is_its_grant =
+                matches!(&call.answer, CallResult::Granted(it) if it.epoch == earlier.epoch);
+            let shows_it = call.evidence.is_some_and(|shown| shown.epoch == earlier.epoch);
+            (is_its_grant && call.heard <= later.asked) || (shows_it && call.sent <= later.asked)
+        };
+        earlier.is_adopted && earlier.origin == later.origin && !history.calls.iter().any(tells)
     };
     later.is_adopted
         && restored(earlier).zip(restored(later)).is_some_and(is_quick)

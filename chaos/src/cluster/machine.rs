@@ -76,6 +76,9 @@ impl Machine {
     pub(super) fn follow_orders(&self) {
         while let Some(conditions) = wire::read(&mut io::stdin()) {
             lock(&self.conditions).0 = conditions;
+            if let Conditions { clock: Some((fault, _)), .. } = conditions {
+                self.report(Report::FaultFired(fault));
+            }
         }
         std::process::exit(0);
     }

@@ -144,13 +144,12 @@ impl Machines for Processes {
     fn change_folder(&self, node: u8, how: Folders) -> Result<()> {
         let data = self.data_dir(node);
         let copy = data.with_extension("copy");
-        Synced::of(&data).reset()?;
         match how {
-            Folders::Wipe => drop(unless_missing(fs::remove_dir_all(data))?),
+            Folders::Wipe => drop(unless_missing(fs::remove_dir_all(&data))?),
             Folders::Copy => copy_folder(&data, &copy)?,
-            Folders::PutBack => fs::remove_dir_all(&data).and_then(|()| fs::rename(copy, data))?,
+            Folders::PutBack => fs::remove_dir_all(&data).and_then(|()| fs::rename(copy, &data))?,
         }
-        Ok(())
+        Ok(Synced::of(&data).reset()?)
     }
 
     fn notice_exits(&self) {

@@ -34,7 +34,8 @@ impl Synced {
     /// Takes all that the folder holds now to be durable.
     pub(super) fn reset(&self) -> io::Result<()> {
         unless_missing(fs::remove_dir_all(&self.copies))?;
-        fs::create_dir_all(self.copies.join("log"))
+        fs::create_dir_all(self.copies.join("log"))?;
+        self.copy(MARKER).and_then(|()| self.note_folder_sync())
     }
 
     pub(super) fn note_file_sync(&self, path: &Path, awaits_power_cut: bool) -> io::Result<()> {
@@ -58,7 +59,7 @@ impl Synced {
         copied.map_or(Ok(()), |_| fs::rename(partial, self.copies.join(name)))
     }
 
-    /// The node must be dead. Tells whether anything was lost.
+    /// The node must be dead. Tells whether the log lost anything. The marker nearly always does.
     pub(super) fn cut_power(&self, rng: &mut Rng) -> io::Result<bool> {
         let (share, mut has_lost) = (rng.random(), false);
         for name in [LOG, MARKER].into_iter().chain(RENAMED) {
@@ -69,7 +70,7 @@ impl Synced {
                 true => synced,
                 false => tear(&synced, &written, share, rng),
             };
-            has_lost |= left != written;
+            has_lost |= name == LOG && left != written;
             fs::write(self.data.join(name), left)?;
         }
         self.reset().map(|()| has_lost)

@@ -32,7 +32,9 @@ impl SimHost {
 
 impl Clock for SimHost {
     fn wall(&self) -> WallTime {
-        self.conditions().wall(self.standing, self.shared.clock.wall())
+        let truth = self.shared.clock.wall();
+        self.party
+            .map_or(truth, |party| self.shared.state().read_clock(party, self.standing, truth))
     }
 
     fn mono(&self) -> MonoTime {

@@ -63,7 +63,7 @@ impl Image {
         self.unsynced.drain(..).for_each(|change| change.apply(&mut self.store));
     }
 
-    /// Tells whether anything was lost.
+    /// Tells whether the store lost anything. The marker file nearly always does.
     pub(super) fn cut_power(&mut self, rng: &mut Rng) -> bool {
         // Some cuts keep nearly all, and some nearly nothing.
         let (share, mut has_lost) = (rng.random::<f64>(), false);
@@ -80,15 +80,13 @@ impl Image {
             }
         }
         for file in self.files.iter_mut().filter(|file| file.seen != file.synced) {
-            let left = tear(&file.synced, &file.seen, share, rng);
-            has_lost |= left != std::mem::replace(&mut file.seen, left.clone());
+            file.seen = tear(&file.synced, &file.seen, share, rng);
             file.sync();
         }
         let Cached { synced, seen } = &mut self.names;
         let names: Vec<_> = synced.keys().chain(seen.keys()).cloned().collect();
         for name in names {
             if synced.get(&name) != seen.get(&name) && !rng.random_bool(share) {
-                has_lost = true;
                 seen.remove(&name);
                 seen.extend(synced.get(&name).map(|file| (name, *file)));
             }

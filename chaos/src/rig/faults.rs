@@ -111,7 +111,7 @@ impl Rig<'_> {
         Ok(())
     }
 
-    /// Tells whether it fired. A fault of a disk has, when a node reports that it felt it.
+    /// Tells whether it fired. A fault of a disk or a clock has, when a process has felt it.
     async fn act(&self, action: Action, fault: usize, end: &End<'_>) -> Result<bool> {
         let reached = end.reached.clone();
         Ok(match action {
@@ -133,7 +133,11 @@ impl Rig<'_> {
                 fired
             }
             Action::Disk(nodes, disk) => {
-                self.change(&nodes, |conditions| conditions.disk = Some((fault, disk)));
+                self.change(&nodes, |it| {
+                    // A slow disk does not end a worse fault.
+                    it.disk =
+                        it.disk.filter(|_| matches!(disk, Disk::Slow(_))).or(Some((fault, disk)));
+                });
                 reached.await;
                 self.mend_disks(&nodes, fault);
                 if matches!(disk, Disk::Failing | Disk::Full) {
@@ -147,7 +151,7 @@ impl Rig<'_> {
                 self.change(&parties, |conditions| conditions.clock = Some((fault, skew)));
                 reached.await;
                 self.change(&parties, |conditions| conditions.clock = None);
-                true
+                false
             }
             Action::PowerCut { nodes, hang, outage } => {
                 let fired = self.cut_power(&nodes, fault, hang).await?;

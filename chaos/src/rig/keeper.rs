@@ -103,8 +103,11 @@ impl Life {
     }
 
     fn now(&mut self, shared: &Shared) -> Now {
-        let conditions = shared.state().conditions(Party::Agent(self.id.slot));
-        let wall = conditions.wall(self.standing, shared.clock.wall());
+        let wall = shared.state().read_clock(
+            Party::Agent(self.id.slot),
+            self.standing,
+            shared.clock.wall(),
+        );
         self.latest_reading = self.latest_reading.max(wall);
         // A stray's lease dates from the start of this clock.
         let uptime = shared.now().elapsed() + shared.settings.wide.max_ttl;

@@ -4,14 +4,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_coordinator::Origin;
+use flakelease_common::protocol::ErrorCode;
+use flakelease_coordinator::{AdminError, Origin};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use tokio::time::{Instant, sleep};
 
 use super::founding::init_options;
 use super::machines::{Backup, Rig, wait_for};
-use super::operator::is_accepted;
+use super::operator::retry;
 use crate::POOL;
 use crate::history::{CallResult, Grant, Request};
 use crate::network::Party;
@@ -167,7 +168,11 @@ impl Rig<'_> {
         self.start(&self.nodes())?;
         let options = init_options(Origin::Backup(backup.path.clone()), backup.limits);
         let all = self.machines.admin(&self.members.borrow())?;
-        let was_taken = is_accepted(all.init(&options).await).unwrap_or(false);
+        let try_init = async || match all.init(&options).await {
+            Err(AdminError::Refused(refusal)) if refusal.code == ErrorCode::ClockSkew => Ok(false),
+            other => other.map(|_| true),
+        };
+        let was_taken = retry("cluster init", try_init).await?;
         anyhow::ensure!(!was_taken, "a restore was taken on clocks that were behind its backup");
         self.set_edge(None);
         self.restore(backup).await

@@ -39,7 +39,7 @@ pub(crate) trait Machines {
     fn set_paused(&self, party: Party, paused: bool) -> bool;
     /// Its conditions have changed.
     fn tell(&self, party: Party, conditions: Conditions);
-    /// Takes from a dead node's disk some of what it had not synced. Tells whether that was anything.
+    /// Takes from a dead node's disk some of what it had not synced. Tells whether its log lost any.
     fn cut_power(&self, node: u8) -> Result<bool>;
     fn change_folder(&self, node: u8, how: Folders) -> Result<()>;
     /// Notes each process that has ended with no reason to.

@@ -11,7 +11,7 @@ use flakelease_agent::simulation::Call as AgentCall;
 use flakelease_common::Lease;
 use flakelease_common::evidence::{EVIDENCE_HEADER, Evidence, STAMP_HEADER, Stamp};
 use flakelease_common::protocol::{ErrorBody, Validity};
-use flakelease_coordinator::simulation::wire::{self, Message, READS_HEADER};
+use flakelease_coordinator::simulation::wire::{self, Message, READS_HEADER, Term};
 use rand::RngExt;
 use serde_json::from_slice;
 use tokio::time::sleep;
@@ -156,6 +156,12 @@ impl<P: Port> Relay<P> {
         if let Some(index) = call {
             reply.iter().for_each(|reply| self.record_answer(index, reply));
             self.shared.state().calls_served -= 1;
+        }
+        if let (Some((_, asked)), Err(Broken::Refused | Broken::Silent)) = (asked, &reply)
+            && let RaftEvent::Asked { asks, .. } = &mut self.shared.state().history.raft[asked]
+        {
+            // It never arrived, and so excuses nothing.
+            asks.term = Term::default();
         }
         if let (Some((asks, asked)), Ok((_, _, answer))) = (asked, &reply)
             && let Some(holds) = wire::promise(asks, answer)

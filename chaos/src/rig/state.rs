@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use flakelease_common::evidence::Stamp;
-use flakelease_common::{Clock, MonoTime};
+use flakelease_common::{Clock, MonoTime, WallTime};
 use rand::SeedableRng;
 use tokio::sync::oneshot;
 
@@ -18,6 +18,7 @@ use crate::moment::Moment;
 use crate::mutex::lock;
 use crate::network::{Network, Party};
 use crate::plan::Rng;
+use crate::skew::Skew;
 
 #[derive(Debug)]
 pub(crate) struct Shared {
@@ -168,6 +169,15 @@ impl Shared {
 impl State {
     pub(crate) fn conditions(&self, party: Party) -> Conditions {
         self.conditions.get(&party).copied().unwrap_or_default()
+    }
+
+    /// Reads a simulated machine's clock, whose own error is `standing`.
+    pub(crate) fn read_clock(&mut self, party: Party, standing: Skew, truth: WallTime) -> WallTime {
+        let conditions = self.conditions(party);
+        if let Some((fault, _)) = conditions.clock {
+            self.history.faults[fault].fired = true;
+        }
+        conditions.wall(standing, truth)
     }
 
     /// The name of the next agent in a slot.

@@ -1,9 +1,8 @@
-//! Tokio as openraft's runtime, with nothing left to chance, so that a simulated run repeats.
+//! Tokio as openraft's runtime, with its tasks and its chance in a simulator's reach.
 
 use std::time::Duration;
 
 use openraft::AsyncRuntime;
-use openraft_rt_sim::SimWatch;
 use openraft_rt_tokio::{TokioInstant, TokioMpsc, TokioMutex, TokioOneshot, TokioRuntime};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -22,8 +21,12 @@ impl AsyncRuntime for Runtime {
     type Timeout<R, T: Future<Output = R> + Send> = tokio::time::Timeout<T>;
     type ThreadLocalRng = SmallRng;
     type Mpsc = TokioMpsc;
-    /// It wakes its waiters in the order that they came. Tokio's wakes them in a random order.
-    type Watch = SimWatch;
+    #[cfg(not(feature = "simulation"))]
+    type Watch = openraft_rt_tokio::TokioWatch;
+    /// Tokio's wakes its waiters in a random order. This one keeps their order, but is slower when
+    /// there are thousands.
+    #[cfg(feature = "simulation")]
+    type Watch = openraft_rt_sim::SimWatch;
     type Oneshot = TokioOneshot;
     type Mutex<T: Send + 'static> = TokioMutex<T>;
 

@@ -17,6 +17,7 @@ use crate::format::{self, Record};
 use crate::host::Host;
 use crate::lock::lock;
 use crate::records::{ClusterId, Identity, NodeId};
+use crate::tasks;
 use crate::version::Format;
 
 #[derive(Debug)]
@@ -100,11 +101,16 @@ impl Folder {
         Ok(self.cluster() == Some(cluster))
     }
 
-    /// Stops the node, now and at every later start.
-    pub(crate) async fn retire(&self, cause: &str) {
-        // If the write fails, the node stops on that error instead.
-        let _ = self.amend(|(identity, _)| identity.retired = true).await;
-        self.fail(damaged(cause));
+    /// Stops the node, now and at every later start, even if the caller stops waiting.
+    pub(crate) async fn retire(self: &Arc<Self>, cause: &str) {
+        let (folder, cause) = (self.clone(), damaged(cause));
+        let retire = tasks::blocking(async move {
+            // If the write fails, the node stops on that error instead.
+            let _ = folder.amend(|(identity, _)| identity.retired = true).await;
+            folder.fail(cause);
+        });
+        // This fails only while the runtime shuts down.
+        let _ = retire.await;
     }
 
     /// Encodes a record that is about to be written to this folder.
