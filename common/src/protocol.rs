@@ -119,6 +119,10 @@ pub struct TakeSegment {
     #[serde(default, with = "decimal::optional", skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub after: Option<u64>,
+    /// Fewer than this are of no use. If the counter's maximum, or its line in the next 10 s,
+    /// leaves fewer, the request is refused and takes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needed: Option<u64>,
 }
 
 impl TakeSegment {
@@ -127,7 +131,7 @@ impl TakeSegment {
 
     /// A request for `count` values.
     pub const fn new(count: u64) -> Self {
-        Self { count, after: None }
+        Self { count, after: None, needed: None }
     }
 }
 
@@ -142,12 +146,15 @@ pub struct Segment {
     pub first: u64,
     /// How many there are: at least one, and perhaps fewer than were asked for.
     pub count: u64,
+    /// The counter's highest average rate, if the node knows it. Fetch ahead no faster than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_rate: Option<crate::Rate>,
 }
 
 impl Segment {
     /// The `count` values from `first` on.
     pub const fn new(first: u64, count: u64) -> Self {
-        Self { first, count }
+        Self { first, count, max_rate: None }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::settings::only_if_typed;
 /// Make, show and change counters: short, dense numbers that no restore repeats
 ///
 /// A counter never passes its line, which starts one day's values ahead and rises at its rate. A
-/// restore skips to the line, so a backup of any age is safe.
+/// restore skips to the line, so any backup that has the line is safe, however old.
 #[derive(Debug, clap::Subcommand)]
 #[command(after_help = "Example:
   flakelease counter create invoices --start 1000 --max-rate 10000/day")]
@@ -74,7 +74,7 @@ pub(crate) enum Counter {
         #[arg(long, value_name = "N", value_parser = value, allow_negative_numbers = true)]
         max: Option<u64>,
 
-        /// First save a backup with the change here. A higher rate needs it, and so does a start
+        /// Save a backup with the change here. A higher rate needs it, and so does a start
         /// beyond the line
         #[arg(long, value_name = "FILE")]
         backup: Option<PathBuf>,
@@ -100,6 +100,12 @@ impl Counter {
                     (only_if_typed("--start", start), max_rate, max);
                 let counter = admin.create_counter(&new).await?;
                 warn_of_inheritance(&new, &counter);
+                if new.start.is_some() {
+                    output::note(
+                        "If a lost cluster had a counter of this name, run `flakelease backup save` and \
+                         discard older backups: a restore from one of those would repeat values.",
+                    );
+                }
                 warn_of_early_end(&counter);
                 counter
             }
@@ -202,7 +208,7 @@ fn describe(counter: &CounterInfo) -> String {
         (0, _) => "It is exhausted: it has passed its maximum.".to_owned(),
         (_, exhausts) => format!(
             "It can give {at_once} values at once, and its line rises by {max_rate}.\n\
-             A restore today, from a backup of any age, would skip to {restore_skips_to}{}.",
+             A restore today, from any backup that has this line, would skip to {restore_skips_to}{}.",
             if exhausts { ", and so exhaust it" } else { "" }
         ),
     };

@@ -111,6 +111,8 @@ fn each_refusal_of_a_counter_is_clear_and_takes_nothing() {
     // Each works at once when its cause is gone.
     cluster.cli("counter set c --max-rate 1000/s").run().fails(1, "--backup");
     cluster.cli("counter set c --max-rate 1000/s --backup backup").run().ok();
+    cluster.cli("backup verify backup").run().ok();
+    cluster.cli("backup verify backup.pending").run().fails(1, "backup.pending");
     cluster.cli("counter set small --max 100").run().ok();
     cluster.cli("counter create typo").run().ok();
     for (name, next) in [("c", 4), ("small", 3), ("typo", 1)] {
@@ -119,6 +121,15 @@ fn each_refusal_of_a_counter_is_clear_and_takes_nothing() {
     assert_eq!((agent.next_id(), get("/v1/ids").status), (Err(MintError::NoWorker), 409));
     assert!(agent.status().is_ready() && get("/readyz").is_ok());
     assert_eq!(cluster.cli("lease list --json").run().json()["leases"], json!([]));
+}
+
+#[test]
+fn a_batch_beyond_a_counters_line_leaves_its_values_to_others() {
+    let cluster = with_counter(1, "--max-rate 1000/day");
+    let (_process, get) = sidecar(&cluster, "");
+    assert_eq!(get("/v1/counters/c?count=5000").status, 429);
+    let next = counting_agent(&cluster).counter("c").next().unwrap();
+    assert!(next <= 20, "{next}");
 }
 
 #[test]

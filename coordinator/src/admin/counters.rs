@@ -20,8 +20,9 @@ pub struct CounterChange {
     pub max_rate: Option<Rate>,
     /// Its highest value.
     pub max: Option<u64>,
-    /// Where to save a backup that has the change, before it takes effect. A higher rate needs it,
-    /// and so does a start beyond the line. Both make older backups unsafe.
+    /// Where to save a backup that has the change. A higher rate needs it, and so does a start
+    /// beyond the line. Both make older backups unsafe. While the change is under way, a backup
+    /// that has it is kept beside this path, with `.pending` added.
     pub backup: Option<PathBuf>,
 }
 
@@ -36,6 +37,13 @@ fn with_next_step(error: AdminError) -> AdminError {
             conflict(needs_format_2("a counter")).into()
         }
         other => other,
+    }
+}
+
+fn had_no_effect(error: &AdminError) -> bool {
+    match error {
+        AdminError::Refused(refusal) => refusal.code != ErrorCode::Unavailable,
+        other => matches!(other, AdminError::Unreachable(_)),
     }
 }
 
@@ -114,16 +122,39 @@ impl Admin {
             return Err(invalid("give a start, a rate or a maximum to change").into());
         }
         let mut body = SetCounter { start, max_rate, max, backed_up_at_ms: None };
-        if let Some(file) = &change.backup {
-            let now = self.counter(name).await?.now;
-            let mut query = format!("counter={name}&backed_up_at_ms={}", now.unix_ms());
-            query.extend(start.map(|start| format!("&start={start}")));
-            query.extend(max_rate.map(|rate| format!("&max_rate={rate}")));
-            query.extend(max.map(|max| format!("&max={max}")));
-            self.save(file, &query).await?;
-            body.backed_up_at_ms = Some(now);
-        }
-        self.post(&format!("{}/settings", path(name)?), &body).await.map_err(with_next_step)
+        let route = format!("{}/settings", path(name)?);
+        let Some(file) = &change.backup else {
+            return self.post(&route, &body).await.map_err(with_next_step);
+        };
+        let now = self.counter(name).await?.now;
+        let mut query = format!("counter={name}&backed_up_at_ms={}", now.unix_ms());
+        query.extend(start.map(|start| format!("&start={start}")));
+        query.extend(max_rate.map(|rate| format!("&max_rate={rate}")));
+        query.extend(max.map(|max| format!("&max={max}")));
+        // A backup with a line that the cluster never gets is as unsafe as one that lacks a line.
+        let (pending, disk) = (file.with_added_extension("pending"), self.host.clone().disk());
+        self.save(&pending, &query).await?;
+        body.backed_up_at_ms = Some(now);
+        let changed = match self.post(&route, &body).await {
+            Ok(counter) => self.save(file, "").await.map(|_| counter).map_err(|error| {
+                let pending = pending.display();
+                AdminError::Backup(format!(
+                    "{error}. The change was made, and {pending} has it: keep that, and discard \
+                     older backups"
+                ))
+            }),
+            Err(error) if had_no_effect(&error) => {
+                // A file that is left behind has a name that no script restores from.
+                let _ = disk.remove(&pending);
+                return Err(error);
+            }
+            Err(error) => Err(AdminError::NoAnswer(format!(
+                "{error}. As soon as the cluster answers, run `flakelease backup save` and discard \
+                 every other backup. If it never does, restore {}, which has the change",
+                pending.display()
+            ))),
+        };
+        changed.inspect(|_| drop(disk.remove(&pending)))
     }
 
     /// Deletes a counter. Agents use up the values that they hold.

@@ -60,9 +60,10 @@ pub(super) async fn take(
     brought: Brought,
     Json(body): Json<TakeSegment>,
 ) -> Result<Response, ApiError> {
-    match commit_for_agent(&service, Op::take_segment(path.name, &body), brought).await? {
+    match commit_for_agent(&service, Op::take_segment(path.name.clone(), &body), brought).await? {
         (Reply::Segment(values), stamp) => {
-            let segment = Segment::new(values.start, values.end - values.start);
+            let mut segment = Segment::new(values.start, values.end - values.start);
+            segment.max_rate = service.local_table().await.counter_rate(&path.name);
             Ok((stamp, Json(segment)).into_response())
         }
         _ => Err(ApiError::new(ErrorCode::Unavailable, "the leader sent no segment")),

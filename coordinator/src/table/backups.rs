@@ -120,6 +120,14 @@ impl Table {
         });
         let deleted = self.deleted.values().map(|remains| (remains.layout, remains.ceiling));
         let ends = live.chain(deleted).map(|(layout, ceiling)| layout.time_of(ceiling));
-        ends.fold(self.counters.furthest, Ord::max)
+        ends.fold(self.counters_as_window(), Ord::max)
+    }
+
+    /// A restore covers a counter's line up to two skews ahead, and a window up to a TTL and one
+    /// skew. So this is the window that is covered just when the counters are.
+    fn counters_as_window(&self) -> WallTime {
+        let furthest = self.counters.furthest;
+        let limits = self.largest_limits(furthest).ok().filter(|_| furthest > WallTime::default());
+        limits.map_or(furthest, |it| furthest + it.max_ttl.saturating_sub(it.max_skew))
     }
 }

@@ -94,8 +94,14 @@ pub enum Op {
     SetCounter { name: String, settings: CounterSettings, backed_up_at: Option<WallTime> },
     /// Deletes a counter. Its place and its line stay, for the next of its name.
     DeleteCounter { name: String },
-    /// Grants up to `count` consecutive values of a counter.
-    TakeSegment { name: String, count: u64, after: Option<u64>, evidence: Option<Box<Evidence>> },
+    /// Grants up to `count` consecutive values of a counter, unless `needed` are out of reach.
+    TakeSegment {
+        name: String,
+        count: u64,
+        after: Option<u64>,
+        needed: u64,
+        evidence: Option<Box<Evidence>>,
+    },
     /// Weighs the evidence of an agent that has nothing to ask for.
     Contact { evidence: Option<Box<Evidence>> },
 }
@@ -180,7 +186,8 @@ impl Op {
 
     /// The operation for the body of a request for a segment.
     pub fn take_segment(name: String, body: &TakeSegment) -> Self {
-        Self::TakeSegment { name, count: body.count, after: body.after, evidence: None }
+        let TakeSegment { count, after, needed, .. } = *body;
+        Self::TakeSegment { name, count, after, needed: needed.unwrap_or(0), evidence: None }
     }
 
     /// Adds an agent's evidence to an operation that can carry it.

@@ -222,9 +222,11 @@ impl Table {
                 self.set_counter(rules, now, name, *settings, *backed_up_at)?;
             }
             Op::DeleteCounter { name } => self.delete_counter(name)?,
-            Op::TakeSegment { name, count, after, .. } => {
+            Op::TakeSegment { name, count, after, needed, .. } => {
                 self.weigh_stamp(rules, now, evidence)?;
-                return self.take_segment(rules, now, name, (*count, *after)).map(Reply::Segment);
+                return self
+                    .take_segment(rules, now, name, (*count, *after, *needed))
+                    .map(Reply::Segment);
             }
             Op::Contact { .. } => self.weigh_stamp(rules, now, evidence)?,
         }

@@ -11,14 +11,18 @@ use crate::error::Failure;
 use crate::lease::client::{REQUEST_TIMEOUT, call_with_stamp, no_answer};
 
 /// A request that has ended.
-pub(super) struct Exchange {
+#[derive(Debug)]
+pub struct Exchange {
     endpoint: usize,
-    pub(super) request: CounterRequest,
-    pub(super) reply: CounterReply,
+    /// What was asked.
+    pub request: CounterRequest,
+    /// What came of it.
+    pub reply: CounterReply,
 }
 
 /// Stays with an endpoint for as long as it answers, and moves to the next when it does not.
-pub(crate) struct Client {
+#[derive(Clone, Debug)]
+pub struct Client {
     http: HttpClient,
     endpoints: Vec<Endpoint>,
     current: usize,
@@ -31,16 +35,14 @@ impl Client {
     /// A node that has answered nothing for this long is left for the next.
     const SILENCE: Duration = Duration::from_millis(900);
 
-    pub(crate) fn new(http: HttpClient, endpoints: Vec<Endpoint>) -> Self {
+    /// `endpoints` is not empty.
+    pub fn new(http: HttpClient, endpoints: Vec<Endpoint>) -> Self {
         assert!(!endpoints.is_empty(), "a client needs an endpoint");
         Self { http, endpoints, current: 0, silent_since: None, has_failed: false }
     }
 
     /// The counter's name is fit for a path.
-    pub(super) fn send(
-        &mut self,
-        request: CounterRequest,
-    ) -> impl Future<Output = Exchange> + use<> {
+    pub fn send(&mut self, request: CounterRequest) -> impl Future<Output = Exchange> + use<> {
         let is_silent = self.silent_since.is_some_and(|since| since.elapsed() >= Self::SILENCE);
         let moves_on = std::mem::take(&mut self.has_failed) || is_silent;
         if moves_on {
@@ -82,7 +84,7 @@ impl Client {
     }
 
     /// Learns from `exchange` where to send the next request.
-    pub(super) fn note(&mut self, Exchange { endpoint, reply, .. }: &Exchange) {
+    pub fn note(&mut self, Exchange { endpoint, reply, .. }: &Exchange) {
         use ErrorCode::{CounterExhausted, RateExceeded, UnknownCounter};
         if *endpoint == self.current {
             // Any other node would have said the same of these. One that is cut off, or that has

@@ -21,6 +21,10 @@ use crate::{ConnectError, Failure};
 
 /// An agent with more counters than this to fetch for lets the rest wait.
 const MAX_IN_FLIGHT: usize = 256;
+/// After a look at every counter, the next waits for at least this many times as long as it took.
+const REST_FACTOR: u32 = 4;
+/// Well short of what the keeper would take for a suspend.
+const LONGEST_REST: Duration = Duration::from_millis(500);
 /// During an outage, it warns at most this often.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 /// Failures that last less than this, as in a change of leader, are not logged.
@@ -95,7 +99,8 @@ impl<S: Safeguards> Driver<S> {
     }
 
     fn round(&mut self) {
-        self.next_round = Instant::now() + LONGEST_SLEEP;
+        let started = Instant::now();
+        self.next_round = started + LONGEST_SLEEP;
         if let Some(request) = self.keeper.poll_contact(self.shared.minter.now()) {
             self.send(request);
         }
@@ -111,6 +116,9 @@ impl<S: Safeguards> Driver<S> {
             true
         });
         self.entries = entries;
+        // However many counters there are, replies and the lease get most of this thread's time.
+        let rest = (REST_FACTOR * started.elapsed()).min(LONGEST_REST);
+        self.next_round = self.next_round.max(Instant::now() + rest);
         if let Some(late) = self.connecting.take_if(|it| it.since.elapsed() >= it.timeout) {
             let last = self.shared.status().last_failure.unwrap_or_else(|| self.client.no_answer());
             let _ = late.outcome.send(Err(ConnectError::TimedOut { after: late.timeout, last }));

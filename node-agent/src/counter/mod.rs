@@ -14,6 +14,7 @@
 //!
 //! The first five read no clock and do no I/O. The simulator runs them unchanged.
 
+#[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod client;
 pub(crate) mod driver;
 pub(crate) mod fake;

@@ -27,6 +27,7 @@ pub(crate) struct Entry {
     /// It is sent anew after each reply, which wakes the callers that are waiting.
     pub(crate) outlook: watch::Sender<Outlook>,
     awaited_values: AtomicU64,
+    waiting_calls: AtomicU64,
     short_calls: AtomicU64,
     /// Whether news of it is on the way to the thread.
     pub(super) is_announced: AtomicBool,
@@ -39,13 +40,16 @@ impl Entry {
             stock: Arc::new(Stock::new()),
             outlook: watch::Sender::default(),
             awaited_values: AtomicU64::new(0),
+            waiting_calls: AtomicU64::new(0),
             short_calls: AtomicU64::new(0),
             is_announced: AtomicBool::new(false),
         }
     }
 
     pub(super) fn demand(&self) -> Demand {
-        Demand { values: self.awaited_values.load(Acquire), calls: self.short_calls.load(Acquire) }
+        let values = self.awaited_values.load(Acquire);
+        let is_one_call = self.waiting_calls.load(Acquire) == 1;
+        Demand { values, is_one_call, calls: self.short_calls.load(Acquire) }
     }
 
     /// Counts a call that has found too few values, and gives its number.
@@ -55,6 +59,7 @@ impl Entry {
 
     /// Adds `values` to the demand, until the guard is dropped.
     pub(crate) fn await_values(&self, values: u64) -> Awaited<'_> {
+        self.waiting_calls.fetch_add(1, AcqRel);
         self.awaited_values.fetch_add(values, AcqRel);
         Awaited { entry: self, values }
     }
@@ -68,6 +73,7 @@ pub(crate) struct Awaited<'a> {
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
         self.entry.awaited_values.fetch_sub(self.values, AcqRel);
+        self.entry.waiting_calls.fetch_sub(1, AcqRel);
     }
 }
 

@@ -7,8 +7,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flakelease_common::MonoTime;
 use flakelease_common::protocol::{Segment, TakeSegment};
+use flakelease_common::{MonoTime, Rate};
 
 use super::message::CounterTerms;
 use super::meter::Meter;
@@ -23,6 +23,8 @@ const FIRST_PAUSE: u32 = 64;
 pub(crate) struct Demand {
     /// How many values they are waiting for.
     pub(crate) values: u64,
+    /// Whether one call is waiting for them all, and so has no use for fewer.
+    pub(crate) is_one_call: bool,
     /// How many calls have ever found too few.
     pub(crate) calls: u64,
 }
@@ -77,6 +79,7 @@ pub(crate) struct Supply {
     pub(crate) stock: Arc<Stock>,
     pub(crate) outlook: Outlook,
     meter: Meter,
+    max_rate: Option<Rate>,
     retry: Retry,
     /// The highest value that was ever put in the stock.
     highest: Option<u64>,
@@ -99,6 +102,7 @@ impl Supply {
             stock,
             outlook: Outlook::default(),
             meter: Meter::new(now, 0),
+            max_rate: None,
             retry: Retry::default(),
             highest: None,
             added: 0,
@@ -128,9 +132,9 @@ impl Supply {
         terms: &CounterTerms,
     ) -> Option<TakeSegment> {
         // In this order, since a caller withdraws its demand before it takes its values.
-        let (held, Demand { values, calls }) = (self.stock.held(), demand());
+        let (held, Demand { values, is_one_call, calls }) = (self.stock.held(), demand());
         let taken = self.added.saturating_sub(held);
-        let reserve = self.meter.reserve(now, taken, terms.reserve);
+        let reserve = self.meter.reserve(now, taken, terms.reserve, self.max_rate);
         self.calls = calls;
         let is_awaited = held < values || (held == 0 && calls > self.outlook.answered_calls);
         let runs_low = held < reserve && self.taken_at_rest != Some(taken) && now >= self.ahead_due;
@@ -144,6 +148,8 @@ impl Supply {
         let wanted = values.saturating_add(reserve + reserve.div_ceil(5)).saturating_sub(held);
         let mut request = TakeSegment::new(wanted.clamp(1, TakeSegment::MAX_COUNT));
         request.after = self.highest;
+        request.needed =
+            Some(values.saturating_sub(held)).filter(|short| is_one_call && *short > 1);
         Some(request)
     }
 
@@ -156,11 +162,12 @@ impl Supply {
         &mut self,
         now: MonoTime,
         asked: &TakeSegment,
-        Segment { first, count, .. }: Segment,
+        Segment { first, count, max_rate, .. }: Segment,
         terms: &CounterTerms,
     ) {
         let was_cut_short = count < asked.count;
         self.outlook = Outlook { answered_calls: self.calls, was_cut_short, ..Outlook::default() };
+        self.max_rate = max_rate.or(self.max_rate);
         self.stock.add(first..first + count);
         (self.highest, self.added) = (Some(first + count - 1), self.added + count);
         // After a burst the reserve goes on growing with time, which is no reason to fetch more.

@@ -11,6 +11,7 @@ use flakelease_common::safeguard::{Enforced, Safeguards};
 use flakelease_common::{Id, MonoTime, Token, WallTime};
 
 pub use self::counters::SimCounters;
+pub use crate::counter::client::{Client as CounterClient, Exchange as CounterExchange};
 pub use crate::counter::message::{CounterCall, CounterReply, CounterRequest, CounterTerms};
 pub use crate::lease::client::{Client, Exchange};
 pub use crate::lease::driver::DrawToken;

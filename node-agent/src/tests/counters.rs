@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use flakelease_common::Rate;
 use flakelease_common::evidence::Stamp;
 use flakelease_common::protocol::{ApiError, ErrorCode, Segment};
 use flakelease_common::safeguard::Enforced;
@@ -20,6 +21,7 @@ struct Rig {
     agent: SimCounters,
     now: Now,
     next: u64,
+    max_rate: Option<Rate>,
     refusal: Option<Failure>,
     requests: Vec<CounterRequest>,
 }
@@ -27,7 +29,14 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let agent = SimCounters::new(CounterTerms::default(), Enforced);
-        Self { agent, now: Now::default(), next: 1, refusal: None, requests: Vec::new() }
+        Self {
+            agent,
+            now: Now::default(),
+            next: 1,
+            max_rate: None,
+            refusal: None,
+            requests: Vec::new(),
+        }
     }
 
     /// An agent that has taken one value, and holds a few more.
@@ -51,7 +60,9 @@ impl Rig {
             (None, CounterCall::Contact) => CounterReply::Contacted(stamp),
             (None, CounterCall::Take(_, asked)) => {
                 self.next += asked.count;
-                CounterReply::Segment(Segment::new(self.next - asked.count, asked.count), stamp)
+                let mut segment = Segment::new(self.next - asked.count, asked.count);
+                segment.max_rate = self.max_rate;
+                CounterReply::Segment(segment, stamp)
             }
         }
     }
@@ -94,6 +105,13 @@ fn at_one_value_a_second_a_restart_at_any_time_leaves_a_gap_under_1000() {
         assert_eq!(rig.run(1, 1), 0);
         assert!(rig.agent.held("c") <= 800.min(20 + 2 * second * second), "at {second} s");
     }
+}
+
+#[test]
+fn a_burst_on_a_slow_counter_fetches_ahead_only_at_the_counters_rate() {
+    let mut rig = Rig { max_rate: Rate::daily(10_000), ..Rig::new() };
+    assert_eq!(rig.run(1, 500) + rig.run(23, 0) + rig.run(1, 1) + rig.run(120, 0), 0);
+    assert!(rig.agent.held("c") <= 100, "{}", rig.agent.held("c"));
 }
 
 #[test]

@@ -156,7 +156,7 @@ enums! {
         15 => CreateCounter { name, settings },
         16 => SetCounter { name, settings, backed_up_at },
         17 => DeleteCounter { name },
-        18 => TakeSegment { name, count, after, evidence },
+        18 => TakeSegment { name, count, after, evidence, needed },
         19 => Contact { evidence },
     }
     Start { 0 => FirstBoot, 1 => NoBackup, 2 => Backup { table, taken_at }, 3 => Staged { id } }

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::safeguard::{Safeguard, Safeguards};
-use flakelease_common::{WallTime, format_duration};
+use flakelease_common::{Rate, WallTime, format_duration};
 
 use super::{Counter, END};
 use crate::refusal::conflict;
 use crate::table::Table;
+
+/// A caller gathers what it needs from several segments, if the line gives that within this long.
+const WORTH_WAITING: Duration = Duration::from_secs(10);
 
 impl Table {
     /// Grants up to `count` values above `after`: as many as the line and the maximum allow.
@@ -18,7 +21,7 @@ impl Table {
         rules: impl Safeguards,
         now: WallTime,
         name: &str,
-        (count, after): (u64, Option<u64>),
+        (count, after, needed): (u64, Option<u64>, u64),
     ) -> Result<Range<u64>, ApiError> {
         let counter = self.counter(name)?;
         let line =
@@ -30,6 +33,18 @@ impl Table {
         if first >= counter.end() {
             return Err(exhausted(name, &counter));
         }
+        let needed_end = first + needed.min(count);
+        if needed_end > counter.end() {
+            return Err(too_few_left(name, &counter, first));
+        }
+        if needed_end > line.max(counter.line.at(now + WORTH_WAITING)) {
+            return Err(beyond_its_line(
+                name,
+                &counter,
+                needed,
+                counter.line.reaches(needed_end).since(now),
+            ));
+        }
         let end = (first + count).min(counter.end()).min(line);
         if end <= first {
             return Err(at_its_line(name, &counter, counter.line.reaches(first + 1).since(now)));
@@ -37,6 +52,11 @@ impl Table {
         self.counters.put(name, Counter { next: end, ..counter });
         self.counters.furthest = self.counters.furthest.max(counter.line.reaches(end).min(now));
         Ok(first..end)
+    }
+
+    /// `None` if there is no such counter.
+    pub(crate) fn counter_rate(&self, name: &str) -> Option<Rate> {
+        self.counters.by_name.get(name).map(|counter| counter.line.rate)
     }
 
     /// Moves the counters past every value of a history that was lost at `lost_at`. Two clusters'
@@ -75,6 +95,24 @@ fn exhausted(name: &str, counter: &Counter) -> ApiError {
     let message =
         format!("counter {name:?} is exhausted: it has passed its maximum, {max}; {step}");
     ApiError::new(ErrorCode::CounterExhausted, message)
+}
+
+fn too_few_left(name: &str, counter: &Counter, first: u64) -> ApiError {
+    let (left, max) = (counter.end() - first, counter.end() - 1);
+    let message = format!(
+        "counter {name:?} has too few values left for this call: {left} more, up to its maximum, {max}"
+    );
+    ApiError::new(ErrorCode::CounterExhausted, message)
+}
+
+fn beyond_its_line(name: &str, counter: &Counter, needed: u64, wait: Duration) -> ApiError {
+    let message = format!(
+        "{needed} more values would take counter {name:?} past its line, which rises by {} and \
+         allows them in {}: ask for fewer, or see `flakelease counter show {name}`",
+        counter.line.rate,
+        format_duration(wait)
+    );
+    ApiError::new(ErrorCode::RateExceeded, message).retry_after(wait)
 }
 
 fn at_its_line(name: &str, counter: &Counter, wait: Duration) -> ApiError {

@@ -140,8 +140,10 @@ impl Table {
                      would repeat values: give --backup FILE, which is saved with the new line first"
                 )));
             }
-            None => self.note_unsaved(Unsaved::Counters),
+            None => {}
         }
+        // Even with that backup: another may have been saved since, without this change.
+        self.note_unsaved(Unsaved::Counters);
         self.counters.put(name, new);
         Ok(())
     }

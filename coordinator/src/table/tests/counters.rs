@@ -44,7 +44,7 @@ impl Rig {
     }
 
     fn take_after(&mut self, count: u64, after: Option<u64>) -> Result<Range<u64>, ApiError> {
-        let op = Op::TakeSegment { name: NAME.into(), count, after, evidence: None };
+        let op = Op::TakeSegment { name: NAME.into(), count, after, needed: 0, evidence: None };
         self.run(op).map(|reply| match reply {
             Reply::Segment(values) => values,
             other => panic!("{other:?}"),
@@ -237,7 +237,35 @@ fn a_backup_is_asked_for_after_a_change_and_after_clocks_far_ahead() {
     assert!(!is_unsaved(&rig) && rig.table.unsaved_far_window(at(0)).is_none());
     rig.now = DAY_MS;
     rig.take(ALL).unwrap();
-    assert_eq!(rig.table.unsaved_far_window(at(0)), Some(at(DAY_MS)));
+    let Limits { max_ttl, max_skew } = rig.table.limits().unwrap();
+    assert_eq!(rig.table.unsaved_far_window(at(0)), Some(at(DAY_MS) + (max_ttl - max_skew)));
+    // A restore moves a counter only two skews ahead, which is far less than a window can reach.
+    let is_flagged = |now| rig.table.unsaved_far_window(now).is_some();
+    assert!(is_flagged(at(DAY_MS - 1) - 2 * max_skew) && !is_flagged(at(DAY_MS) - 2 * max_skew));
+}
+
+#[test]
+fn a_backup_from_between_the_two_steps_of_a_raise_does_not_count_as_having_it() {
+    let mut rig = Rig::counting("1/s");
+    rig.run(Op::NoteBackup { receipt: rig.table.receipt() }).unwrap();
+    rig.raise(settings(None, "2/s", None)).unwrap();
+    assert!(rig.table.unsaved().any(|it| *it == Unsaved::Counters));
+}
+
+#[test]
+fn a_need_that_the_line_or_the_maximum_cannot_meet_takes_nothing() {
+    let need = |needed| Op::TakeSegment {
+        name: NAME.into(),
+        count: ALL,
+        after: None,
+        needed,
+        evidence: None,
+    };
+    let mut rig = Rig::counting("1/s");
+    rig.refuses(ErrorCode::RateExceeded, "past its line", |rig| rig.run(need(86_411)));
+    assert_eq!(rig.run(need(86_410)), Ok(Reply::Segment(1..86_401)));
+    rig.change(settings(None, "", Some(86_402))).unwrap();
+    rig.refuses(ErrorCode::CounterExhausted, "2 more", |rig| rig.run(need(3)));
 }
 
 #[test]
@@ -261,7 +289,8 @@ fn a_table_at_the_limit_of_counters_is_saved_paged_and_shown_in_brief() {
 fn the_commands_survive_the_log_and_a_damaged_counter_is_refused() {
     let mut rig = Rig::counting("500/h");
     let (name, settings) = (|| NAME.to_owned(), settings(Some(0), "500/h", Some(9)));
-    let take = Op::TakeSegment { name: name(), count: 2, after: Some(0), evidence: None };
+    let take =
+        Op::TakeSegment { name: name(), count: 2, after: Some(0), needed: 3, evidence: None };
     let ops = [
         Op::CreateCounter { name: name(), settings },
         Op::SetCounter { name: name(), settings, backed_up_at: Some(at(1)) },
