@@ -3,11 +3,23 @@
 
 use std::time::Duration;
 
+use flakelease_agent::simulation::CounterTerms;
+use serde::{Deserialize, Serialize};
+
 use crate::agent_id::AgentId;
 use crate::moment::Moment;
 
 /// The names of a run's counters. Records name one by its place here.
 pub(crate) const COUNTERS: [&str; 2] = ["orders", "invoices"];
+/// A day's values at this rate fit in one segment, and each millisecond has some.
+pub(crate) const RATE_PER_DAY: u64 = 4000 * 86_400;
+/// The machine of forked children, which no fault aims at.
+pub(crate) const CHILD_SLOT: u8 = 101;
+
+/// The shipped settings, at the pace of a run.
+pub(crate) fn terms(ttl: Duration) -> CounterTerms {
+    CounterTerms { reserve: ttl, retry_within: ttl / 4, suspend_after: ttl / 2, contact_every: ttl }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Counting {
@@ -19,12 +31,14 @@ pub(crate) struct Counting {
     pub drops: Vec<(AgentId, Moment)>,
     /// When an agent sent a stamp in a request about counters, or took in the answer to one.
     pub contacts: Vec<(AgentId, Moment)>,
+    /// How many forked children tried to take a value.
+    pub forks: u64,
     /// How recent a contact must be whenever an agent gives a value; `None` if none are recorded.
     pub contact_within: Option<Duration>,
 }
 
 /// The values of one counter from `first` up to, but not including, `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Values {
     pub counter: u8,
     pub first: u64,
@@ -44,7 +58,7 @@ pub(crate) struct Granted {
 }
 
 /// Consecutive values that one thread was given between two moments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Taken {
     pub values: Values,
     pub agent: AgentId,

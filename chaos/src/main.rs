@@ -146,8 +146,10 @@ fn main() -> ExitCode {
 
 impl Common {
     fn judge(&self, engine: Engine, run: impl FnOnce() -> Result<Outcome>) -> Result<ExitCode> {
-        if let Some(Sabotage { name, .. }) = self.sabotage.filter(|it| !it.suits(engine)) {
-            let cause = format!("this engine cannot catch {name}: use `flakelease-chaos raft`");
+        if let Some(sabotage @ Sabotage { name, .. }) = self.sabotage.filter(|it| !it.suits(engine))
+        {
+            let other = if sabotage.suits(Engine::Sim) { "sim" } else { "raft" };
+            let cause = format!("this engine cannot catch {name}: use `flakelease-chaos {other}`");
             Cli::command().error(Usage::InvalidValue, cause).exit();
         }
         // Made first, so that a wrong path does not cost a long run its report.

@@ -1,6 +1,7 @@
 //! The system calls that `std` does not offer.
 #![allow(unsafe_code)]
 
+use std::io::{self, Read, Write};
 use std::process::Child;
 use std::sync::OnceLock;
 
@@ -81,4 +82,26 @@ pub(crate) fn peak_memory() -> u64 {
         usage
     };
     usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
+}
+
+/// Runs `job` in a forked child, and gives its result. The job must need no lock that another
+/// thread may hold, or the child is ended after a while with none.
+pub(crate) fn in_forked_child(job: impl FnOnce() -> Option<u64>) -> io::Result<Option<u64>> {
+    let (mut reader, mut writer) = io::pipe()?;
+    // SAFETY: the child runs only the job and one write, and ends with no destructor.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: it takes no pointer.
+        unsafe { libc::alarm(5) };
+        let _ = job().map(|result| writer.write_all(&result.to_le_bytes()));
+        // SAFETY: it takes no pointer.
+        unsafe { libc::_exit(0) };
+    }
+    // SAFETY: a null status is allowed.
+    if child < 0 || unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    drop(writer);
+    let mut bytes = [0; 8];
+    Ok(reader.read_exact(&mut bytes).ok().map(|()| u64::from_le_bytes(bytes)))
 }

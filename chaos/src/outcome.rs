@@ -133,6 +133,7 @@ impl Outcome {
             "unpreventable_duplicates": findings.unpreventable,
             "counter_values": findings.counter_values,
             "unpreventable_counter_repeats": findings.unpreventable_values,
+            "forks": findings.forks,
             "restores": findings.restores,
             "leases": findings.leases,
             "adoptions": findings.adoptions,

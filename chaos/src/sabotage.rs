@@ -106,7 +106,19 @@ impl Sabotage {
 
     /// Whether the engine runs the code that it harms, and makes the check that it fails.
     pub(crate) fn suits(&self, engine: Engine) -> bool {
+        let has = |needed: Kind| engine.kinds().any(|kind| kind == needed);
+        // Only the operator of `sim` goes against these, and only its checker can time a contact.
+        let sim_only = [
+            RestoreChecksClock,
+            BackupHasNewLimits,
+            BackupHasNewLine,
+            LineNeverFalls,
+            CounterNeedsStart,
+            CounterContact,
+        ];
         self.caught_by.is_made_by(engine)
+            && self.needs.into_iter().flatten().all(has)
+            && (engine == Engine::Sim || !self.removes.iter().any(|rule| sim_only.contains(rule)))
     }
 
     pub(crate) fn named(name: &str) -> Result<&'static Self, String> {

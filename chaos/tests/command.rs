@@ -35,7 +35,7 @@ fn survives(nodes: u8, seed: u8, more: &str) {
     assert_eq!(json["duplicates"], 0);
     assert_eq!(json["kinds"], 53);
     assert_eq!(json["kinds_fired"], json["faults_by_kind"].as_object().unwrap().len());
-    for figure in ["ids", "handovers", "faults"] {
+    for figure in ["ids", "handovers", "faults", "counter_values", "forks"] {
         assert!(json[figure].as_u64() > Some(0), "{json}");
     }
 }

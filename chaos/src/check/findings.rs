@@ -60,7 +60,6 @@ impl Check {
             Self::Durable | Self::Leaders => engine != Engine::Sim,
             // On a busy machine, real time would measure the machine.
             Self::Available => engine == Engine::Raft,
-            Self::Counters | Self::Segments => engine == Engine::Sim,
             _ => true,
         }
     }
@@ -102,6 +101,7 @@ pub(crate) struct Findings {
     pub counter_values: u64,
     /// Those that two agents gave, where the guarantees allow it.
     pub unpreventable_values: u64,
+    pub forks: u64,
     /// How often a cluster took over from a lost history.
     pub restores: u64,
     /// How often the table told its operator of a lost history.
@@ -144,6 +144,7 @@ impl Findings {
         self.alarms += other.alarms;
         self.counter_values += other.counter_values;
         self.unpreventable_values += other.unpreventable_values;
+        self.forks += other.forks;
         self.restores += other.restores;
         self.handovers += other.handovers;
         self.comparisons += other.comparisons;

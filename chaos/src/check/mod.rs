@@ -32,6 +32,7 @@ pub(crate) fn check(history: &History) -> Findings {
         leases: leases.all.len() as u64,
         adoptions: leases.all.iter().filter(|lease| lease.is_adopted).count() as u64,
         alarms: history.alarms.len() as u64,
+        forks: history.counting.forks,
         restores: history.restores.len() as u64,
         faults: tally_faults(history),
         cut_short: history.healing.is_none(),

@@ -16,6 +16,7 @@ use rand::{RngExt, SeedableRng};
 use super::callers::Caller;
 use super::machine::{Machine, READINGS, Readings};
 use crate::agent_id::AgentId;
+use crate::counting::{CHILD_SLOT, COUNTERS, Taken, Values};
 use crate::history::Activity;
 use crate::ids::Source;
 use crate::moment::Moment;
@@ -90,6 +91,8 @@ pub(super) fn run(
                 let rng = Rng::seed_from_u64(rng.random());
                 scope.spawn(move || life.keep_minting(thread, &caller, rng));
             }
+            let counting = Rng::seed_from_u64(rng.random());
+            scope.spawn(move || life.keep_counting(counting));
             let was_last = life.stay(machine.pace.ttl.mul_f64(rng.random_range(0.2..3.0)));
             // The threads go on through the shutdown, as a careless service's would.
             life.agent.shutdown_blocking();
@@ -157,6 +160,34 @@ impl Life<'_> {
                 }
             }
             thread::sleep(LONGEST_REST.mul_f64(rng.random()));
+        }
+    }
+
+    /// Takes values of counters, and now and then forks a child that tries to.
+    fn keep_counting(&self, mut rng: Rng) {
+        let counters = COUNTERS.map(|name| self.agent.counter(name));
+        while !self.over.load(Relaxed) {
+            let counter = rng.random_range(0..COUNTERS.len() as u8);
+            let (handle, started) = (&counters[usize::from(counter)], self.machine.now());
+            let (agent, value) = if handle.held() > 0 && rng.random_ratio(1, 100) {
+                let outcome = os::in_forked_child(|| handle.try_next().ok());
+                outcome.iter().for_each(|_| self.machine.report(Report::Forked));
+                (AgentId { slot: CHILD_SLOT, life: rng.random() }, outcome.unwrap_or_default())
+            } else {
+                (self.id, handle.try_next().ok())
+            };
+            if let Some(first) = value {
+                let (values, finished) =
+                    (Values { counter, first, end: first + 1 }, self.machine.now());
+                self.machine.report(Report::Took(Taken {
+                    values,
+                    agent,
+                    thread: 0,
+                    started,
+                    finished,
+                }));
+            }
+            thread::sleep(IDLE.mul_f64(rng.random()));
         }
     }
 

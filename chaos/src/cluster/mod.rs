@@ -99,6 +99,7 @@ fn rig_settings(Settings { nodes, pace, load, rules, .. }: Settings) -> Result<s
         // Long enough for a window to outlast a restore, and so to be adopted.
         wide: Limits { max_ttl: 4 * pace.ttl, max_skew: pace.max_skew },
         starts_old: true,
+        has_counters: true,
         rules,
     })
 }

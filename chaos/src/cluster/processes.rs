@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use flakelease_agent::simulation::Client;
 use flakelease_common::net::client::{Credentials, Endpoint, HttpClient};
 use flakelease_coordinator::{Admin, AdminConfig};
 use futures_util::future::BoxFuture;
@@ -19,8 +18,8 @@ use super::proxy::{self, Addresses, Upstream};
 use super::synced::{Synced, unless_missing};
 use super::wire::{ChildConfig, Role};
 use super::{AGENTS, Settings};
-use crate::POOL;
 use crate::network::Party;
+use crate::rig::keeper::Links;
 use crate::rig::relay::Relay;
 use crate::rig::report::Conditions;
 use crate::rig::state::Shared;
@@ -180,9 +179,9 @@ impl Machines for Processes {
         self.dir.clone()
     }
 
-    fn client(&self, slot: u8) -> Client {
+    fn links(&self, slot: u8) -> Links {
         let endpoints = Endpoint::parse_list(self.endpoints(slot), false).expect("they are URLs");
-        Client::new(self.guest_http.clone(), endpoints, POOL)
+        (self.guest_http.clone(), endpoints)
     }
 
     fn as_agent(&self, _: u8, task: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {

@@ -138,6 +138,7 @@ fn draw_settings(rng: &mut Rng, rules: Rules, may_start_old: bool) -> Settings {
         pace,
         wide: Limits { max_ttl: 2 * ttl, max_skew: pace.max_skew * rng.random_range(1..=2) },
         starts_old: rng.random_ratio(1, 5) && may_start_old,
+        has_counters: rng.random(),
         rules,
     }
 }

@@ -13,6 +13,7 @@ fn two_hundred_seeds_pass_with_every_kind_of_fault() {
     }
     assert!(findings.handovers > 500 && findings.adoptions > 10, "{findings:#?}");
     assert!(findings.lossy_power_cuts > 10 && findings.alarms > 5, "{findings:#?}");
+    assert!(findings.counter_values > 1_000_000_000 && findings.forks > 20, "{findings:#?}");
     // Otherwise no grant would have had to wait for an election.
     assert!(findings.longest_wait > Duration::from_secs(2), "{findings:#?}");
 }

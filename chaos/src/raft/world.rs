@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_agent::simulation::Client;
 use flakelease_common::net::client::{Credentials, Endpoint, HttpClient};
 use flakelease_common::net::process::Process;
 use flakelease_coordinator::simulation::SimNode;
@@ -23,10 +22,9 @@ use tokio::time::{sleep, timeout};
 use super::host::SimHost;
 use super::image::Image;
 use super::wires::{Listener, Listeners, Wires, urls};
-use crate::POOL;
 use crate::mutex::lock;
 use crate::network::Party;
-use crate::rig::keeper::Life;
+use crate::rig::keeper::{Life, Links};
 use crate::rig::observe::{Reporter, reporting_rules};
 use crate::rig::report::{Conditions, Report};
 use crate::rig::state::Shared;
@@ -119,7 +117,7 @@ impl World {
         let (shared, http, mut rng) =
             (self.shared.clone(), self.http.clone(), self.shared.new_rng());
         async move {
-            while !Life::new(&shared, slot, client(&shared, &http), &mut rng)
+            while !Life::new(&shared, slot, links(&shared, &http), &mut rng)
                 .live(&shared, &mut rng)
                 .await
             {
@@ -133,11 +131,11 @@ impl World {
 }
 
 /// With every machine as an endpoint, in any order.
-fn client(shared: &Shared, http: &HttpClient) -> Client {
+fn links(shared: &Shared, http: &HttpClient) -> Links {
     let endpoint = |node| Endpoint::parse(&urls(node)[0], false).expect("it is a URL");
     let mut endpoints: Vec<_> = (0..=shared.settings.nodes).map(endpoint).collect();
     endpoints.shuffle(&mut shared.state().rng);
-    Client::new(http.clone(), endpoints, POOL)
+    (http.clone(), endpoints)
 }
 
 impl Machines for World {
@@ -237,8 +235,8 @@ impl Machines for World {
         "/simulated/backups".into()
     }
 
-    fn client(&self, _: u8) -> Client {
-        client(&self.shared, &self.http)
+    fn links(&self, _: u8) -> Links {
+        links(&self.shared, &self.http)
     }
 
     fn as_agent(&self, slot: u8, task: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {

@@ -36,6 +36,7 @@ impl Rig<'_> {
         &self,
         Round { mut faults, stagger, lasts, calm }: Round,
     ) -> Result<()> {
+        self.tend_counters().await?;
         self.save_backup().await?;
         // A reservation is judged by the true time.
         let skews_nodes = faults.iter().any(|(kind, _)| kind.skews_nodes());

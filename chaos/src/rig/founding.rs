@@ -51,6 +51,7 @@ impl Rig<'_> {
             self.delete_pool("default").await?;
             self.create_pool(self.settings.layout).await?;
         }
+        self.create_counters().await?;
         self.open_cluster();
         Ok(())
     }
@@ -60,7 +61,11 @@ impl Rig<'_> {
     }
 
     /// With the backup's limits, or with the run's lowest.
-    pub(super) async fn restore(&self, Backup { path, limits, .. }: Backup) -> Result<()> {
+    pub(super) async fn restore(
+        &self,
+        Backup { path, limits, has_counters, .. }: Backup,
+    ) -> Result<()> {
+        self.has_counters.set(has_counters);
         let lowers = self.shared.state().rng.random();
         let limits = if lowers { self.settings.narrow() } else { limits };
         self.found(Origin::Backup(path), limits, false).await
@@ -103,6 +108,7 @@ impl Rig<'_> {
         let ended = self.lose_nodes().await?;
         self.shared.state().history.restores.push(ended);
         self.change_folders(&self.nodes(), Folders::Wipe)?;
+        self.has_counters.set(false);
         let edge = self.shared.state().conditions(self.nodes()[0]).edge;
         self.set_edge(edge.map(|edge| edge.offset_ms < 0));
         Ok(ended)

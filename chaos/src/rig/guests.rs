@@ -29,7 +29,7 @@ impl Rig<'_> {
     /// An agent with a running lease of an unrelated cluster.
     pub(super) fn new_stray(&self, rng: &mut Rng) -> Life {
         let (settings, slot) = (self.settings, self.settings.agents);
-        let mut life = Life::new(self.shared, slot, self.machines.client(slot), rng);
+        let mut life = Life::new(self.shared, slot, self.machines.links(slot), rng);
         let range = Some((0..=settings.workers - 1).into());
         let pool = Op::create_pool(POOL.to_owned(), settings.layout, range, WorkerSet::default());
         let now = self.shared.clock.wall();

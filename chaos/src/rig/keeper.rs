@@ -3,15 +3,20 @@
 use std::future::ready;
 use std::time::Duration;
 
-use flakelease_agent::simulation::{Client, Exchange, Now, Outcome, SimAgent, Terms};
+use flakelease_agent::simulation::{
+    Client, CounterClient, Exchange, Now, Outcome, SimAgent, Terms,
+};
+use flakelease_common::net::client::{Endpoint, HttpClient};
 use flakelease_common::{Id, MonoTime, Token, WallTime};
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use rand::RngExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::report::Report;
 use super::state::Shared;
+use super::tally::Tally;
 use crate::agent_id::AgentId;
 use crate::history::Activity;
 use crate::ids::Source;
@@ -20,7 +25,10 @@ use crate::network::Party;
 use crate::plan::Rng;
 use crate::sabotage::Rules;
 use crate::skew::Skew;
-use crate::wrong;
+use crate::{POOL, wrong};
+
+/// How an agent reaches the nodes.
+pub(crate) type Links = (HttpClient, Vec<Endpoint>);
 
 /// One agent, from its start to its end.
 #[derive(Clone, Debug)]
@@ -33,6 +41,7 @@ pub(crate) struct Life {
     /// How long its monotonic clock stood still in a snapshot.
     pub(super) mono_lag: Duration,
     client: Client,
+    tally: Option<Tally>,
     standing: Skew,
     activity: Activity,
     /// Each of its leases rotates its token, and it has not been cloned yet.
@@ -46,7 +55,7 @@ pub(crate) struct Life {
 
 impl Life {
     /// An agent that asks for the run's shortest TTL, or for the longest that the cluster allows.
-    pub(crate) fn new(shared: &Shared, slot: u8, client: Client, rng: &mut Rng) -> Self {
+    pub(crate) fn new(shared: &Shared, slot: u8, (http, endpoints): Links, rng: &mut Rng) -> Self {
         let (settings, state) = (&shared.settings, shared.state());
         let id = state.next_agent(slot);
         let workers = if rng.random_ratio(1, 3) { settings.workers.min(2) } else { 1 };
@@ -58,7 +67,10 @@ impl Life {
             is_stray: false,
             latest_reading: WallTime::default(),
             mono_lag: Duration::ZERO,
-            client,
+            tally: (settings.has_counters && state.has_format_2).then(|| {
+                Tally::new(shared, CounterClient::new(http.clone(), endpoints.clone()), rng)
+            }),
+            client: Client::new(http, endpoints, POOL),
             standing: Skew::standing(settings.pace.max_skew / 2, rng),
             activity: Activity::Waiting,
             may_be_cloned: state.has_format_2,
@@ -74,16 +86,16 @@ impl Life {
         let (party, ttl) = (Party::Agent(self.id.slot), shared.settings.pace.ttl);
         shared.take(party, Report::Activity(shared.now(), self.id, self.activity));
         let (mut exchanges, mut next_work) = (FuturesUnordered::new(), Instant::now());
+        let mut counter_exchanges = FuturesUnordered::new();
         loop {
             let now = self.now(shared);
             let draw = || Some(Token::from_bits(rng.random()));
             let request = wrong::agent::poll(shared.settings.rules, self.agent.holder(), now, draw);
             let has_sent = request.is_some();
-            if let Some(request) = request {
-                // It leaves now, so that the history has it before any answer that comes next.
-                let mut sending = self.client.send(request).boxed();
-                let refusal = (&mut sending).now_or_never();
-                exchanges.push(refusal.map_or(sending, |exchange| ready(exchange).boxed()));
+            exchanges.extend(request.map(|request| leaving_now(self.client.send(request))));
+            if let Some(tally) = &mut self.tally {
+                counter_exchanges
+                    .extend(tally.poll(shared, self.id, now).into_iter().map(leaving_now));
             }
             self.be_cloned_if_due(shared, has_sent, rng);
             let Some(wake) = self.agent.wake_at() else { break };
@@ -95,6 +107,10 @@ impl Life {
                     next_work = Instant::now() + ttl.mul_f64(rng.random_range(0.001..0.3));
                 }
                 Some(exchange) = exchanges.next() => self.hear(shared, &exchange, rng),
+                Some(exchange) = counter_exchanges.next() => {
+                    let (id, now) = (self.id, self.now(shared));
+                    self.tally.iter_mut().for_each(|tally| tally.hear(shared, id, now, &exchange));
+                }
                 () = sleep(wake.since(now.mono).max(Duration::from_millis(1))) => {}
             }
         }
@@ -117,6 +133,9 @@ impl Life {
     fn hear(&mut self, shared: &Shared, exchange: &Exchange, rng: &mut Rng) {
         let now = self.now(shared);
         let outcome = self.agent.on_reply(now, &exchange.request, &exchange.reply);
+        if let Some(tally) = &mut self.tally {
+            tally.hear_of_lease(shared, self.id, now, &exchange.reply, outcome);
+        }
         let ttl = self.agent.holder().ttl();
         self.client.note(exchange, now.mono.since(exchange.request.sent) <= ttl / 3);
         self.is_stray &= !matches!(outcome, Outcome::Installed(_) | Outcome::Adopted(_));
@@ -131,9 +150,12 @@ impl Life {
             shared.take(party, Report::Staying(self.id));
         }
         self.mint(shared, rng);
+        let now = self.now(shared);
+        if let Some(tally) = self.tally.as_mut().filter(|_| !self.is_stopping && rng.random()) {
+            tally.take(shared, self.id, now, rng);
+        }
         if !self.is_stopping && shared.now() >= self.leaves_at {
             self.is_stopping = true;
-            let now = self.now(shared);
             self.agent.stop(now);
         }
     }
@@ -180,4 +202,12 @@ impl Life {
         // Nobody waits for it if the script has given up.
         let _ = copy.send(self.clone());
     }
+}
+
+/// Sends a request at once, so that the history has it before any answer that comes next.
+fn leaving_now<T: Send + 'static>(
+    exchange: impl Future<Output = T> + Send + 'static,
+) -> BoxFuture<'static, T> {
+    let mut exchange = exchange.boxed();
+    (&mut exchange).now_or_never().map_or(exchange, |refusal| ready(refusal).boxed())
 }

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use flakelease_agent::simulation::Client;
 use flakelease_common::{Layout, WallTime};
 use flakelease_coordinator::Admin;
 use flakelease_coordinator::simulation::Limits;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
+use super::keeper::Links;
 use super::report::Conditions;
 use super::settings::{POLL_INTERVAL, STEP_TIMEOUT, Settings};
 use super::state::Shared;
@@ -49,8 +49,7 @@ pub(crate) trait Machines {
     fn url(&self, node: u8) -> String;
     fn admin(&self, nodes: &[u8]) -> Result<Admin>;
     fn backup_folder(&self) -> PathBuf;
-    /// The client of an agent in this slot.
-    fn client(&self, slot: u8) -> Client;
+    fn links(&self, slot: u8) -> Links;
     /// Makes a task the process of an agent in this slot.
     fn as_agent(&self, slot: u8, task: BoxFuture<'static, ()>) -> BoxFuture<'static, ()>;
 }
@@ -61,6 +60,8 @@ pub(super) struct Backup {
     pub taken_at: WallTime,
     /// The limits that the operator takes it to have.
     pub limits: Limits,
+    /// Whether it knows the counters, deleted or not.
+    pub has_counters: bool,
 }
 
 /// The machines, and what their operator keeps and knows.
@@ -80,6 +81,8 @@ pub(crate) struct Rig<'a> {
     /// Oldest first.
     pub(super) backups: RefCell<Vec<Backup>>,
     pub(super) backups_made: Cell<u32>,
+    /// Whether the cluster knows the counters, deleted or not.
+    pub(super) has_counters: Cell<bool>,
     /// The pool's layout, and whether some agent may have another.
     pub(super) layout: Cell<(Layout, bool)>,
     /// Until then the cluster may be waiting after a restore.
@@ -107,6 +110,7 @@ impl<'a> Rig<'a> {
             largest: settings.narrow().into(),
             backups: RefCell::default(),
             backups_made: Cell::default(),
+            has_counters: false.into(),
             layout: (settings.layout, false).into(),
             waits_until: Cell::default(),
             shared_until: Cell::default(),

@@ -8,12 +8,15 @@
 //! | `report`, `settings`             | what machines are told and report, and the size of a run  |
 //! | `reveal`                         | when a table learnt of a lost history                     |
 //! | `state`                          | the history and the conditions, which all tasks share     |
-//! | `relay`, `keeper`, `observe`     | a message's way, a simulated agent, and a watched table   |
+//! | `relay`, `observe`               | a message's way, and a watched table                      |
+//! | `tally`, `keeper`                | a simulated agent's counters, and the whole of it         |
 //! | `machines`                       | starting and stopping, in either engine                   |
-//! | `operator`, `founding`, `probe`  | commands, new clusters, and the wait for a grant          |
+//! | `operator`, `counters`           | an operator's commands                                    |
+//! | `founding`, `probe`              | new clusters, and the wait for a grant                    |
 //! | `guests`, `losses`, `hidden`     | the faults that have scripts                              |
 //! | `faults`                         | the rounds of faults, and the healing                     |
 
+mod counters;
 mod faults;
 mod founding;
 mod guests;
@@ -29,5 +32,6 @@ pub(crate) mod report;
 mod reveal;
 pub(crate) mod settings;
 pub(crate) mod state;
+mod tally;
 
 pub(crate) use self::machines::{Folders, Machines, Rig};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use flakelease_common::protocol::ErrorCode;
-use flakelease_common::{Layout, WorkerId, WorkerSet};
+use flakelease_common::{Layout, WallTime, WorkerId, WorkerSet};
 use flakelease_coordinator::api::NewPool;
 use flakelease_coordinator::simulation::Limits;
 use flakelease_coordinator::{Admin, AdminError, LimitsChange};
@@ -48,7 +48,7 @@ impl Rig<'_> {
         &self.admins[usize::from(member.unwrap_or_default())]
     }
 
-    fn next_backup_path(&self) -> PathBuf {
+    pub(super) fn next_backup_path(&self) -> PathBuf {
         let number = self.backups_made.replace(self.backups_made.get() + 1);
         self.machines.backup_folder().join(format!("backup-{number}"))
     }
@@ -56,9 +56,15 @@ impl Rig<'_> {
     pub(super) async fn save_backup(&self) -> Result<Backup> {
         let path = self.next_backup_path();
         let saved = retry("backup save", async || self.admin().save_backup(&path).await).await?;
-        let backup = Backup { path, taken_at: saved.taken_at, limits: self.limits.get() };
+        Ok(self.keep_backup(path, saved.taken_at))
+    }
+
+    /// Files a backup of the cluster as it is now.
+    pub(super) fn keep_backup(&self, path: PathBuf, taken_at: WallTime) -> Backup {
+        let (limits, has_counters) = (self.limits.get(), self.has_counters.get());
+        let backup = Backup { path, taken_at, limits, has_counters };
         self.backups.borrow_mut().push(backup.clone());
-        Ok(backup)
+        backup
     }
 
     /// Follows the advice that comes with new limits: backups with lower ones are discarded.
@@ -86,9 +92,8 @@ impl Rig<'_> {
     pub(super) async fn raise_limits(&self) -> Result<Backup> {
         let (path, limits) = (self.next_backup_path(), self.settings.wide);
         self.set_limits(limits, Some(path.clone())).await?;
-        let backup = Backup { path, taken_at: self.shared.clock.wall(), limits };
-        self.backups.replace(vec![backup.clone()]);
-        Ok(backup)
+        self.backups.take();
+        Ok(self.keep_backup(path, self.shared.clock.wall()))
     }
 
     pub(super) async fn lower_limits(&self) -> Result<()> {

@@ -1,5 +1,5 @@
 //! Stands in front of every port of every node. It cuts, delays, loses and repeats messages. It
-//! records each request about a lease and each of Raft's promises, even if no caller hears them.
+//! records each lease, each segment and each of Raft's promises, even if no caller hears them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use flakelease_agent::simulation::Call as AgentCall;
 use flakelease_common::Lease;
 use flakelease_common::evidence::{EVIDENCE_HEADER, Evidence, STAMP_HEADER, Stamp};
-use flakelease_common::protocol::{ErrorBody, Validity};
+use flakelease_common::protocol::{ErrorBody, Segment, Validity};
 use flakelease_coordinator::simulation::wire::{self, Message, READS_HEADER, Term};
 use rand::RngExt;
 use serde_json::from_slice;
@@ -19,7 +19,9 @@ use tokio::time::sleep;
 use super::state::Shared;
 use crate::POOL;
 use crate::agent_id::AgentId;
+use crate::counting::{COUNTERS, Granted, Values};
 use crate::history::{Call, CallResult, RaftEvent, Request};
+use crate::moment::Moment;
 use crate::network::{Party, Transit};
 
 /// Longer than an agent or a node waits for most answers.
@@ -66,6 +68,7 @@ struct Parcel {
     message: Message,
     /// Its place among the history's calls.
     call: Option<usize>,
+    sent: Moment,
     generation: u32,
 }
 
@@ -76,7 +79,7 @@ impl<P: Port> Relay<P> {
         let (call, node) = (self.call_of(&head, &body), Some(Party::Node(self.node)));
         let generation = {
             let state = self.shared.state();
-            if state.refuses_agents && matches!(self.from, Some(Party::Agent(_))) {
+            if state.refuses_agents && self.is_agents() {
                 return Err(Broken::Refused);
             }
             if state.poses_as_old {
@@ -84,7 +87,8 @@ impl<P: Port> Relay<P> {
             }
             state.generation
         };
-        let parcel = Parcel { head, body, message, call: self.record(&call), generation };
+        let sent = self.shared.now();
+        let parcel = Parcel { head, body, message, call: self.record(&call), sent, generation };
         let index = parcel.call;
 
         let there = self.transit(self.from, node);
@@ -99,7 +103,7 @@ impl<P: Port> Relay<P> {
         // A task of its own arrives even after its sender has given up or died. Were every
         // message one, a proxy that fell behind would never catch up.
         let delivery = self.clone().deliver(parcel, there.delay);
-        let reply = match index.is_some() || !there.delay.is_zero() {
+        let reply = match index.is_some() || self.is_agents() || !there.delay.is_zero() {
             true => tokio::spawn(delivery).await.unwrap_or(Err(Broken::Reset)),
             false => delivery.await,
         };
@@ -117,6 +121,10 @@ impl<P: Port> Relay<P> {
         reply
     }
 
+    fn is_agents(&self) -> bool {
+        matches!(self.from, Some(Party::Agent(_)))
+    }
+
     /// No answer, and in the end a broken connection.
     async fn silence(&self) -> Result<HttpReply, Broken> {
         let ms = self.shared.state().rng.random_range(0..2000);
@@ -132,7 +140,9 @@ impl<P: Port> Relay<P> {
 
     async fn deliver(self, parcel: Parcel, delay: Duration) -> Result<HttpReply, Broken> {
         pause(delay).await;
-        let Parcel { head, body, message, call, generation } = parcel;
+        let Parcel { head, body, message, call, sent, generation } = parcel;
+        let is_tracked = call.is_some() || self.is_agents();
+        let counter = counter_in(&head);
         let asked = {
             let state = &mut *self.shared.state();
             let is_peer = matches!(self.from, Some(Party::Node(_)));
@@ -140,10 +150,10 @@ impl<P: Port> Relay<P> {
             if is_peer && state.generation != generation {
                 return Err(Broken::Reset);
             }
-            if state.refuses_agents && matches!(self.from, Some(Party::Agent(_))) {
+            if state.refuses_agents && self.is_agents() {
                 return Err(Broken::Refused);
             }
-            state.calls_served += u32::from(call.is_some());
+            state.calls_served += u32::from(is_tracked);
             match message {
                 Message::Raft { asks, entries } => {
                     state.history.raft.push(RaftEvent::Asked { asks, entries });
@@ -153,8 +163,10 @@ impl<P: Port> Relay<P> {
             }
         };
         let reply = self.port.call(head, body).await;
-        if let Some(index) = call {
-            reply.iter().for_each(|reply| self.record_answer(index, reply));
+        if is_tracked {
+            reply
+                .iter()
+                .for_each(|reply| self.record_answer(call, counter.map(|it| (it, sent)), reply));
             self.shared.state().calls_served -= 1;
         }
         if let (Some((_, asked)), Err(Broken::Refused | Broken::Silent)) = (asked, &reply)
@@ -190,10 +202,25 @@ impl<P: Port> Relay<P> {
         Some(calls.len() - 1)
     }
 
-    fn record_answer(&self, index: usize, (status, headers, body): &HttpReply) {
-        let state = &mut *self.shared.state();
-        let call = &mut state.history.calls[index];
-        call.answered = self.shared.now();
+    /// `segment` is the counter that the request asked of, and when.
+    fn record_answer(
+        &self,
+        call: Option<usize>,
+        segment: Option<(u8, Moment)>,
+        (status, headers, body): &HttpReply,
+    ) {
+        let (answered, state) = (self.shared.now(), &mut *self.shared.state());
+        if let Some(stamp) = headers.get(STAMP_HEADER).and_then(|value| value.to_str().ok()) {
+            state.stamps.entry(Stamp(stamp.into())).or_insert(answered);
+        }
+        if let Some((counter, asked)) = segment
+            && let Ok(Segment { first, count, .. }) = from_slice(body)
+        {
+            let values = Values { counter, first, end: first + count };
+            state.history.counting.segments.push(Granted { values, to: self.by, asked, answered });
+        }
+        let Some(call) = call.map(|index| &mut state.history.calls[index]) else { return };
+        call.answered = answered;
         let validity = |v: Validity| if v.open { CallResult::Open } else { CallResult::Closed };
         let answer = match call.request {
             _ if !status.is_success() => {
@@ -206,9 +233,6 @@ impl<P: Port> Relay<P> {
             Request::Validate { .. } => from_slice(body).map(validity),
         };
         call.answer = answer.unwrap_or(CallResult::Unknown);
-        if let Some(stamp) = headers.get(STAMP_HEADER).and_then(|value| value.to_str().ok()) {
-            state.stamps.entry(Stamp(stamp.into())).or_insert(call.answered);
-        }
     }
 }
 
@@ -230,4 +254,9 @@ fn about_lease(head: &Parts, body: &[u8]) -> Option<Request> {
         (&Method::DELETE, [_]) => return Some(Request::Revoke { epoch: epoch()? }),
         _ => return None,
     })
+}
+
+fn counter_in(head: &Parts) -> Option<u8> {
+    let name = head.uri.path().strip_prefix("/v1/counters/")?.strip_suffix("/segments")?;
+    COUNTERS.iter().position(|known| *known == name).map(|place| place as u8)
 }

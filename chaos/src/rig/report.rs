@@ -6,6 +6,7 @@ use flakelease_coordinator::simulation::wire::Holdings;
 use serde::{Deserialize, Serialize};
 
 use crate::agent_id::AgentId;
+use crate::counting::Taken;
 use crate::fault::Disk;
 use crate::history::Activity;
 use crate::ids::{Run, Source};
@@ -53,6 +54,9 @@ pub(crate) enum Report {
     },
     /// With how many of the IDs came by the fast path.
     Minted(Source, Vec<Run>, u64),
+    Took(Taken),
+    /// A child was forked, and asked for a value.
+    Forked,
     Activity(Moment, AgentId, Activity),
     FaultFired(usize),
     /// The agent that the healing found.

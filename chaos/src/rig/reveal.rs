@@ -60,18 +60,73 @@ impl Pending {
         if loss.by_evidence && loss.kind != Kind::LostLimits {
             history.restores.push(loss.revealed);
         }
-        // A grant from before the evidence may have been answered only after it.
+        // What was decided before the evidence came may have been answered only after it.
         let straddling = history.calls.iter_mut().filter(|call| {
             (loss.lost.end..loss.revealed).contains(&call.sent) && call.answered >= loss.revealed
         });
+        let just_before = Moment(loss.revealed.0 - 1);
         for call in straddling {
-            if let CallResult::Granted(grant) = &call.answer
-                && let Some((_, decided)) =
-                    unaware_grants.iter().find(|(made, _)| *made == (grant.epoch, grant.ceiling))
-            {
-                call.answered = call.sent.max(*decided).min(Moment(loss.revealed.0 - 1));
+            let decided = match &call.answer {
+                CallResult::Granted(grant) => {
+                    let mut made = unaware_grants.iter();
+                    made.find(|(it, _)| *it == (grant.epoch, grant.ceiling)).map(|(_, at)| *at)
+                }
+                // A read leaves no trace in the log, and may be of any moment since it was sent.
+                CallResult::Open => Some(just_before),
+                _ => None,
+            };
+            if let Some(decided) = decided {
+                call.answered = decided.clamp(call.sent, just_before);
             }
         }
         history.hidden_losses.push(loss);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flakelease_common::Epoch;
+
+    use super::*;
+    use crate::history::{Call, Request};
+
+    #[test]
+    fn only_a_read_that_was_sent_before_the_evidence_can_count_as_unaware() {
+        let (stamp, epoch) = (Stamp("lost".into()), Epoch::new(1));
+        let evidence = Evidence { stamp: stamp.clone(), epoch, window: None }.to_header();
+        let decision = Decision {
+            at: Moment(50),
+            now: WallTime::default(),
+            started_table: false,
+            evidence: Some(evidence),
+            granted: None,
+            alarms: Vec::new(),
+        };
+        let read = |sent| Call {
+            answer: CallResult::Open,
+            answered: Moment(60),
+            ..Call::new(Request::Validate { epoch }, Moment(sent))
+        };
+        let mut history = History { calls: vec![read(40), read(55)], ..History::default() };
+        let loss = HiddenLoss {
+            kind: Kind::RollBack,
+            lost: Moment(10)..Moment(20),
+            epochs: epoch..epoch,
+            revealed: Moment::NEVER,
+            by_evidence: false,
+            claims: Vec::new(),
+        };
+        let pending = Pending { loss, telling_since: Moment(10), heard_within: None };
+        pending.settle(
+            [&decision].into_iter(),
+            &[(stamp, Moment(15))].into(),
+            Moment(99),
+            &mut history,
+        );
+        assert_eq!(history.restores, [Moment(50)]);
+        assert_eq!(
+            [history.calls[0].answered, history.calls[1].answered],
+            [Moment(49), Moment(60)]
+        );
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub wide: Limits,
     /// Whether the cluster starts at format 1.
     pub starts_old: bool,
+    /// Counters' stamps can mask a fault in those of leases, so some runs have none.
+    pub has_counters: bool,
     pub rules: Rules,
 }
 

@@ -126,6 +126,8 @@ impl Shared {
                 history.bursts.record_runs(source, runs);
                 history.fast_ids += fast;
             }
+            Report::Took(taken) => history.counting.taken.push(taken),
+            Report::Forked => history.counting.forks += 1,
             Report::Activity(at, agent, activity) => {
                 history.activity.push((at, agent, activity));
                 state.agents.insert(number, (agent, activity));

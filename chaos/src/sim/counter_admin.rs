@@ -6,10 +6,7 @@ use flakelease_coordinator::simulation::{CounterSettings, Format, Op};
 use rand::RngExt;
 
 use super::world::World;
-use crate::counting::COUNTERS;
-
-/// A day's values at this rate fit in one segment, and each millisecond has some.
-const RATE_PER_DAY: u64 = 4000 * 86_400;
+use crate::counting::{COUNTERS, RATE_PER_DAY};
 
 impl World {
     /// Makes, deletes, revives or changes one counter.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use flakelease_agent::Failure;
 use flakelease_agent::simulation::{
-    CounterCall, CounterReply, CounterRequest, CounterTerms, Now, Outcome, Reply, SimCounters,
+    CounterCall, CounterReply, CounterRequest, Now, Outcome, Reply, SimCounters,
 };
 use flakelease_common::protocol::{ApiError, ErrorCode, Segment};
 use flakelease_coordinator::simulation::{self as table, Command, Op};
@@ -14,28 +14,16 @@ use rand::RngExt;
 use super::slot::{Life, Tally};
 use super::world::{CounterEvent, CounterPacket, Event, World};
 use crate::agent_id::AgentId;
-use crate::counting::{COUNTERS, Granted, Taken, Values};
+use crate::counting::{CHILD_SLOT, COUNTERS, Granted, Taken, Values, terms};
 use crate::network::Party;
 use crate::sabotage::Rules;
 
-/// The machine of the agent for counters only, and that of forked children. No fault aims at them.
+/// The machine of the agent for counters only. No fault aims at it.
 const LONE_SLOT: u8 = 100;
-const CHILD_SLOT: u8 = 101;
 
 impl World {
-    /// The shipped settings, at the pace of this run.
-    fn counter_terms(&self) -> CounterTerms {
-        let ttl = self.pace.ttl;
-        CounterTerms {
-            reserve: ttl,
-            retry_within: ttl / 4,
-            suspend_after: ttl / 2,
-            contact_every: ttl,
-        }
-    }
-
     pub(super) fn start_counting(&mut self) {
-        self.history.counting.contact_within = Some(self.counter_terms().contact_every);
+        self.history.counting.contact_within = Some(terms(self.pace.ttl).contact_every);
         self.count_later(Duration::ZERO, CounterEvent::LoneWork);
         self.count_later(Duration::ZERO, CounterEvent::Operate);
     }
@@ -78,7 +66,7 @@ impl World {
             return;
         }
         let tally = tally.get_or_insert_with(|| Tally {
-            counters: SimCounters::new(self.counter_terms(), self.rules),
+            counters: SimCounters::new(terms(self.pace.ttl), self.rules),
             is_greedy: self.rng.random_ratio(1, 3),
             last_run: None,
         });
@@ -91,6 +79,7 @@ impl World {
             if self.rng.random_ratio(1, 30) {
                 let child =
                     AgentId { slot: CHILD_SLOT, life: self.history.counting.taken.len() as u32 };
+                self.history.counting.forks += 1;
                 self.take(child, &mut tally.counters.fork(), now, (counter, most));
             }
             self.take(agent, &mut tally.counters, now, (counter, most));
@@ -122,7 +111,7 @@ impl World {
         if tally
             .last_run
             .replace(now)
-            .is_some_and(|last| gap(last) > self.counter_terms().suspend_after)
+            .is_some_and(|last| gap(last) > terms(self.pace.ttl).suspend_after)
         {
             self.history.counting.drops.push((agent, self.now));
         }
