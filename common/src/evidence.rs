@@ -29,7 +29,6 @@ pub struct Evidence {
     /// The stamp of that acknowledgement.
     pub stamp: Stamp,
     /// The lease's epoch; 0 if the stamp came with a counter's segment.
-    #[serde(default)]
     pub epoch: Epoch,
     /// The lease's window, unless the agent has released it or lost it to a clone.
     #[serde(default, skip_serializing_if = "Option::is_none")]

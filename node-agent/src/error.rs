@@ -210,13 +210,15 @@ pub enum ConnectError {
     #[error(transparent)]
     Rejected(Failure),
     /// No usable lease came within the connect timeout; for counters only, no answer did.
-    #[error("not connected after {}: {last}", format_duration(*after))]
+    #[error("{} after {}: {last}", if *counters_only { "no answer" } else { "no lease" }, format_duration(*after))]
     #[non_exhaustive]
     TimedOut {
         /// The connect timeout.
         after: Duration,
         /// What the last attempt met.
         last: Failure,
+        /// Whether the agent was for counters only, and so asked for no lease.
+        counters_only: bool,
     },
 }
 

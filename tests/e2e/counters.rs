@@ -44,7 +44,8 @@ fn sidecar(cluster: &Cluster, flags: &str) -> (Process, impl Fn(&str) -> Answer 
 fn a_counter_is_dense_explains_its_rate_and_shows_everywhere() {
     let mut cluster = with_counter(1, "--start 1000 --max-rate 10000/day --max 2147483647");
     assert_eq!([mint(&cluster, 2), mint(&cluster, 1)].concat(), [1000, 1001, 1002]);
-    assert_eq!(segment(&cluster, "c", json!(5)).ok(), json!({"first": "1003", "count": 5}));
+    let granted = segment(&cluster, "c", json!(5)).ok();
+    assert_eq!(granted, json!({"first": "1003", "count": 5, "max_rate": "10000/day"}));
     let shown = cluster.cli("counter show c").run().ok();
     assert!(shown.contains("would skip to 11000.") && shown.contains("2^53"), "{shown}");
     let fast = cluster.cli("counter create fast --max 2147483647 --max-rate 1,000/S").run();
@@ -93,8 +94,8 @@ fn each_refusal_of_a_counter_is_clear_and_takes_nothing() {
     assert_eq!(state(), [1, 1]);
 
     assert_eq!(mint(&cluster, 3), [1, 2, 3]);
-    let partial = cluster.cli("mint --counter small -n 5").run();
-    assert_eq!((partial.code, ids(&partial.stdout)), (Some(1), vec![1, 2]));
+    cluster.cli("mint --counter small -n 5").run().fails(1, "2 more, up to its maximum");
+    assert_eq!(ids(&cluster.cli("mint --counter small -n 2").run().ok()), [1, 2]);
     let agent = counting_agent(&cluster);
     for (name, status, code, cause) in [
         ("typo", 404, "unknown_counter", "no counter"),

@@ -16,13 +16,15 @@ use crate::support::{
 const ROLES: [&str; 3] = ["agent", "read", "admin"];
 
 /// Each route, and the roles that may call it. `anyone` needs no token.
-const ROUTES: [(&str, &str); 34] = [
+const ROUTES: [(&str, &str); 41] = [
     ("GET /livez", "anyone"),
     ("GET /readyz", "anyone"),
     ("GET /openapi.json", "anyone"),
     ("POST /v1/pools/{pool}/leases", "agent admin"),
     ("POST /v1/pools/{pool}/leases/{epoch}/renew", "agent admin"),
     ("POST /v1/pools/{pool}/leases/{epoch}/release", "agent admin"),
+    ("POST /v1/counters/{name}/segments", "agent admin"),
+    ("POST /v1/evidence", "agent admin"),
     ("GET /v1/pools/{pool}/leases/{epoch}", "agent read admin"),
     ("GET /", "read admin"),
     ("GET /metrics", "read admin"),
@@ -33,12 +35,17 @@ const ROUTES: [(&str, &str); 34] = [
     ("GET /v1/pools/{pool}", "read admin"),
     ("GET /v1/pools/{pool}/ids/{id}", "read admin"),
     ("GET /v1/pools/{pool}/leases", "read admin"),
+    ("GET /v1/counters", "read admin"),
+    ("GET /v1/counters/{name}", "read admin"),
     ("DELETE /v1/pools/{pool}/leases/{epoch}", "admin"),
     ("POST /v1/pools", "admin"),
     ("DELETE /v1/pools/{pool}", "admin"),
     ("POST /v1/pools/{pool}/reserve", "admin"),
     ("POST /v1/pools/{pool}/unreserve", "admin"),
     ("PUT /v1/pools/{pool}/settings", "admin"),
+    ("POST /v1/counters", "admin"),
+    ("POST /v1/counters/{name}/settings", "admin"),
+    ("DELETE /v1/counters/{name}", "admin"),
     ("GET /v1/backup", "admin"),
     ("POST /v1/backup/saved", "admin"),
     ("POST /v1/cluster/found", "admin"),
@@ -53,11 +60,13 @@ const ROUTES: [(&str, &str); 34] = [
     ("POST /v1/members/{name}/lead", "admin"),
 ];
 
-const SIDECAR_ROUTES: [(&str, &str); 5] = [
+const SIDECAR_ROUTES: [(&str, &str); 7] = [
     ("GET /livez", "anyone"),
     ("GET /readyz", "anyone"),
     ("GET /v1/ids", "agent admin"),
     ("POST /v1/ids", "agent admin"),
+    ("GET /v1/counters/{name}", "agent admin"),
+    ("POST /v1/counters/{name}", "agent admin"),
     ("GET /metrics", "read admin"),
 ];
 

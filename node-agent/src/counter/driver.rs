@@ -121,7 +121,8 @@ impl<S: Safeguards> Driver<S> {
         self.next_round = self.next_round.max(Instant::now() + rest);
         if let Some(late) = self.connecting.take_if(|it| it.since.elapsed() >= it.timeout) {
             let last = self.shared.status().last_failure.unwrap_or_else(|| self.client.no_answer());
-            let _ = late.outcome.send(Err(ConnectError::TimedOut { after: late.timeout, last }));
+            let error = ConnectError::TimedOut { after: late.timeout, last, counters_only: true };
+            let _ = late.outcome.send(Err(error));
         }
     }
 

@@ -196,7 +196,7 @@ impl<S: Safeguards> Driver<S> {
                 let halt = status.epoch.and(status.halt);
                 let halt = halt.map(|halt| Failure::UnusableLease(halt.to_string()));
                 let last = failure.or(halt).unwrap_or_else(|| self.client.no_answer());
-                Err(ConnectError::TimedOut { after: timeout, last })
+                Err(ConnectError::TimedOut { after: timeout, last, counters_only: false })
             }
         };
         if let Some(connecting) = self.connecting.take() {
