@@ -4,18 +4,22 @@
 
 use std::sync::Arc;
 
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{NamedGroup, RootCertStore};
 
 use super::SetupError;
 use super::watched::Source;
 
+/// rustls prefers a key exchange on P-384, which costs ring many times as much as the others. Agents
+/// that retry during an outage would then keep a node too busy with handshakes to answer any of them.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds a minute faster")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() == NamedGroup::secp384r1);
+    Arc::new(provider)
 }
 
 pub(super) fn unsupported(error: impl std::fmt::Display) -> SetupError {
@@ -54,5 +58,16 @@ pub(super) fn identity(chain: &Source, key: &Source) -> Result<Arc<SingleCertAnd
         }
         Err(error @ rustls::Error::InvalidCertificate(_)) => Err(chain.error(error)),
         Err(error) => Err(key.error(error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cheapest_key_exchange_is_offered_first_and_p384_is_still_accepted() {
+        let groups: Vec<_> = provider().kx_groups.iter().map(|group| group.name()).collect();
+        assert_eq!(groups, [NamedGroup::X25519, NamedGroup::secp256r1, NamedGroup::secp384r1]);
     }
 }
