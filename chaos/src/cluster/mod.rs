@@ -119,10 +119,12 @@ async fn campaign(
         if !history.breakdowns.is_empty() || overtime > Some(OVERTIME) {
             break;
         }
+        // Counters are made after the first round, which on a slow machine can use up a short run.
+        let has_used_counters = history.counting.forks > 0 && !history.counting.taken.is_empty();
         // A check holds up the proxies, so it is not repeated once it has found what it looks for.
         shown = shown
             || match rules.0 {
-                None => check(history).handovers > 0,
+                None => has_used_counters && check(history).handovers > 0,
                 Some(_) => overtime.is_some() && rules.is_settled_by(&check(history)),
             };
         let faults = Findings { faults: tally_faults(history), ..Findings::default() };
