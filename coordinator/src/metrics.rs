@@ -148,9 +148,10 @@ impl Gauges {
             leases(vec![name()], pool.leases.into());
             end(vec![name()], (pool.ends_at.unix_ms() / 1000) as f64);
         }
-        let next = family("counter_next", "The first value of a counter's next segment");
-        let to_line = family("counter_values_to_line", "Values that a counter can give at once");
-        let to_max = family("counter_values_to_max", "Values that a counter has left");
+        // promtool rejects a name that has the word `counter`, which is a type of metric.
+        let next = family("next_value", "The first value of a counter's next segment");
+        let to_line = family("values_to_line", "Values that a counter can give at once");
+        let to_max = family("values_to_max", "Values that a counter has left");
         for counter in &self.counters {
             let name = || vec![("counter", counter.name.clone())];
             next(name(), counter.next as f64);

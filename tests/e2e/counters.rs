@@ -63,7 +63,7 @@ fn a_counter_is_dense_explains_its_rate_and_shows_everywhere() {
     }
     let page = |path| cluster.nodes[0].get(path).ok().to_string();
     assert!(page("/").contains("<td>10008</td>") && page("/openapi.json").contains("take_segment"));
-    assert!(page("/metrics").contains(r#"flakelease_counter_values_to_line{counter=\"c\"} 992"#));
+    assert!(page("/metrics").contains(r#"flakelease_values_to_line{counter=\"c\"} 992"#));
     assert_eq!(cluster.cli("backup save backup --json").run().json()["counter_count"], 2);
 
     cluster.cli("counter delete c").run().ok();
