@@ -30,11 +30,7 @@ impl<S: Safeguards> SimCounters<S> {
     /// can run before the agent's thread does. If there are none, the next `poll` sees a caller
     /// that is waiting for `most`.
     pub fn take(&mut self, now: Now, name: &str, most: u64) -> Option<Range<u64>> {
-        if !self.demands.contains_key(name) {
-            let name = name.into();
-            self.keeper.open(now, &name, &Arc::new(Stock::new()));
-            self.demands.insert(name, Demand::default());
-        }
+        self.open(now, name);
         let stock = &self.keeper.supplies[name].stock;
         let values = match most {
             0 => return None,
@@ -43,8 +39,21 @@ impl<S: Safeguards> SimCounters<S> {
         };
         let demand = self.demands.get_mut(name).expect("it was just added");
         demand.values = if values.is_some() { 0 } else { most };
+        demand.is_one_call = false;
         demand.calls += u64::from(values.is_none());
         values
+    }
+
+    /// One call begins to wait for a batch of `values`, and has no use for fewer.
+    pub fn wait_for_batch(&mut self, now: Now, name: &str, values: u64) {
+        self.open(now, name);
+        let demand = self.demands.get_mut(name).expect("it was just added");
+        *demand = Demand { values, is_one_call: true, calls: demand.calls + 1 };
+    }
+
+    /// Calls the cluster at the next `poll`, as an agent for counters only does when it starts.
+    pub fn make_contact(&mut self) {
+        self.keeper.make_contact();
     }
 
     /// How many values of a counter it holds.
@@ -80,6 +89,14 @@ impl<S: Safeguards> SimCounters<S> {
     #[must_use]
     pub fn fork(&self) -> Self {
         self.copy(self.keeper.safeguards.keeps(Safeguard::DropOnFork))
+    }
+
+    fn open(&mut self, now: Now, name: &str) {
+        if !self.demands.contains_key(name) {
+            let name = name.into();
+            self.keeper.open(now, &name, &Arc::new(Stock::new()));
+            self.demands.insert(name, Demand::default());
+        }
     }
 
     fn copy(&self, forked: bool) -> Self {
