@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent_id::AgentId;
 use crate::counting::Counting;
 use crate::ids::Bursts;
+use crate::languages::Languages;
 use crate::moment::Moment;
 use crate::plan::Kind;
 
@@ -49,6 +50,7 @@ pub(crate) struct History {
     /// The ticks in which a generator outside the cluster had a worker.
     pub reservations: Vec<(WorkerId, Range<Tick>)>,
     pub counting: Counting,
+    pub languages: Languages,
     /// What the table told its operator, and when.
     pub alarms: Vec<(Moment, FindingKind)>,
     /// For the timeline only.

@@ -7,6 +7,7 @@ mod counting;
 mod fault;
 mod history;
 mod ids;
+mod languages;
 mod moment;
 mod mutex;
 mod network;
@@ -38,6 +39,7 @@ use clap::{Args, CommandFactory, Parser};
 use flakelease_common::{format_duration, parse_duration};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::cluster::mixed::Driver;
 use crate::outcome::{Outcome, grouped};
 use crate::plan::{Engine, Pace};
 use crate::sabotage::{Rules, SABOTAGES, Sabotage};
@@ -76,12 +78,20 @@ enum Cli {
     Cluster {
         #[command(flatten)]
         size: Size,
+        /// Runs some of the agents through a driver, which `sh -c COMMAND` starts. Repeatable.
+        #[arg(long = "driver", value_name = "NAME=COMMAND")]
+        drivers: Vec<Driver>,
         #[command(flatten)]
         common: Common,
     },
     /// Lists the names that --sabotage takes.
     #[command(after_help = "Example: flakelease-chaos sabotages")]
     Sabotages,
+    /// A driver for the Rust agent, which takes requests on its standard input.
+    #[command(
+        after_help = "Example: flakelease-chaos cluster --driver 'mine=flakelease-chaos driver'"
+    )]
+    Driver,
     /// One process of a cluster run.
     #[command(hide = true)]
     Child,
@@ -129,9 +139,13 @@ fn main() -> ExitCode {
     let result = match Cli::parse() {
         Cli::Sim { seeds, common } => common.simulate(Engine::Sim, seeds),
         Cli::Raft { seeds, common } => common.simulate(Engine::Raft, seeds),
-        Cli::Cluster { size, common } => {
-            common.judge(Engine::Cluster, || run_cluster(&size, &common))
+        Cli::Cluster { size, drivers, common } => {
+            if let Err(cause) = Driver::check_all(&drivers) {
+                Cli::command().error(Usage::InvalidValue, cause).exit();
+            }
+            common.judge(Engine::Cluster, || run_cluster(&size, &drivers, &common))
         }
+        Cli::Driver => cluster::driver::reference::main().map(|()| ExitCode::SUCCESS),
         Cli::Child => cluster::child::main().map(|()| ExitCode::SUCCESS),
         Cli::Sabotages => {
             let names: String = SABOTAGES.iter().map(|s| format!("{}\n", s.name)).collect();
@@ -198,14 +212,14 @@ impl Common {
     }
 }
 
-fn run_cluster(size: &Size, common: &Common) -> Result<Outcome> {
+fn run_cluster(size: &Size, drivers: &[Driver], common: &Common) -> Result<Outcome> {
     let (Size { nodes, duration, ttl, load, tls }, rules) = (*size, Rules(common.sabotage));
     let dir = tempfile::TempDir::with_prefix("flakelease-chaos-");
     let dir = dir.context("cannot make a folder for the nodes: set TMPDIR")?;
     let bar = progress_bar(duration.as_secs(), "{elapsed}, {msg}");
     let pace = Pace { ttl, max_skew: ttl / 2 };
     let settings = cluster::Settings { nodes, duration, pace, load, tls, seed: common.seed, rules };
-    let history = cluster::run(settings, dir.path(), &bar)?;
+    let history = cluster::run(settings, drivers, dir.path(), &bar)?;
     bar.set_message("checking");
     let findings = check::check(&history);
     bar.finish_and_clear();
@@ -214,6 +228,7 @@ fn run_cluster(size: &Size, common: &Common) -> Result<Outcome> {
     }
     let [duration, ttl] = [duration, ttl].map(|span| format_duration(span).replace(' ', ""));
     let tls = if tls { " --tls" } else { "" };
+    let drivers: String = drivers.iter().map(|driver| format!(" {}", driver.flag())).collect();
     Ok(Outcome {
         subject: format!("{nodes} nodes and {} agents", cluster::AGENTS),
         engine: Engine::Cluster,
@@ -221,7 +236,7 @@ fn run_cluster(size: &Size, common: &Common) -> Result<Outcome> {
         history,
         replay: common.replay(
             &format!(
-                "cluster --nodes {nodes} --duration {duration} --ttl {ttl} --load {load}{tls}"
+                "cluster --nodes {nodes} --duration {duration} --ttl {ttl} --load {load}{tls}{drivers}"
             ),
             common.seed,
         ),

@@ -53,13 +53,12 @@ unsafe extern "C" fn clock_gettime(
     status
 }
 
-/// Stops or continues a child, as SIGSTOP and SIGCONT do.
-pub(crate) fn set_paused(child: &mut Child, paused: bool) {
+/// Sends a signal to a child that leads a process group, and to all else in that group.
+pub(crate) fn signal_group(child: &mut Child, signal: libc::c_int) {
     // Once a child has been waited for, its number may belong to another process.
     if matches!(child.try_wait(), Ok(None)) {
-        let signal = if paused { libc::SIGSTOP } else { libc::SIGCONT };
-        // SAFETY: kill takes no pointer.
-        unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+        // SAFETY: killpg takes no pointer.
+        unsafe { libc::killpg(child.id() as libc::pid_t, signal) };
     }
 }
 

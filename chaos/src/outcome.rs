@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use comfy_table::Table;
 use serde_json::json;
 
-use crate::check::{Check, Findings, Verdict};
+use crate::check::{Check, Findings, Share, Verdict};
 use crate::history::History;
+use crate::network::Party;
 use crate::plan::{Engine, Kind};
 
 #[derive(Debug)]
@@ -86,10 +87,29 @@ impl Outcome {
         made.map(row).collect()
     }
 
+    /// A header, and a row for each language; nothing for a run with no driver.
+    pub(crate) fn languages(&self) -> Vec<Vec<String>> {
+        let headings = Share::default().figures().map(|(_, name)| name);
+        let header = ["language", "agents"].into_iter().chain(headings).map(str::to_uppercase);
+        let rows = self.findings.languages.iter().map(|(name, share)| {
+            let slots = self.history.languages.slots(name);
+            let agents: Vec<_> = slots.map(|slot| Party::Agent(slot).to_string()).collect();
+            let figures = share.figures().map(|(number, _)| grouped(number));
+            [name.clone(), agents.join(" ")].into_iter().chain(figures).collect()
+        });
+        let header = (!self.findings.languages.is_empty()).then(|| header.collect());
+        header.into_iter().chain(rows).collect()
+    }
+
     pub(crate) fn text(&self) -> String {
         let mut table = Table::new();
         table.load_style(comfy_table::presets::NOTHING).set_header(["CHECK", "RESULT", "PROMISE"]);
         let mut notes = String::new();
+        let mut languages = Table::new();
+        languages.load_style(comfy_table::presets::NOTHING).add_rows(self.languages());
+        if !languages.is_empty() {
+            let _ = writeln!(notes, "{}\n", languages.trim_fmt());
+        }
         for Row { name, promise, result, example } in self.rows() {
             table.add_row([name, &result, promise]);
             if let Some(example) = example {
@@ -149,6 +169,7 @@ impl Outcome {
             "kinds_fired": self.engine.kinds().count() - self.untried().len(),
             "kinds_untried": self.untried(),
             "faults_by_kind": findings.faults,
+            "languages": findings.languages,
             "failed_checks": findings.breaches,
             "doubts": findings.doubts(),
             "replay": self.replay,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::languages::{Share, gaps};
 use crate::plan::{Engine, Kind};
 
 /// One promise.
@@ -116,6 +117,8 @@ pub(crate) struct Findings {
     /// Whether a run ended before its healing.
     pub cut_short: bool,
     pub faults: BTreeMap<Kind, Tally>,
+    /// Empty unless the run had drivers.
+    pub languages: BTreeMap<String, Share>,
     pub breaches: BTreeMap<Check, Breach>,
 }
 
@@ -182,7 +185,13 @@ impl Findings {
             (self.comparisons == 0, "no two replicas were compared"),
         ];
         let missing = missing.into_iter().filter(|(is, _)| *is).map(|(_, why)| why.to_owned());
-        missing.chain(self.unfired().map(|kind| format!("the fault {kind} never fired"))).collect()
+        let unfired = self.unfired().map(|kind| format!("the fault {kind} never fired"));
+        missing.chain(unfired).chain(self.language_gaps()).collect()
+    }
+
+    /// What a run with drivers has not shown of each language.
+    pub(crate) fn language_gaps(&self) -> impl Iterator<Item = String> {
+        gaps(&self.languages)
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

@@ -5,6 +5,7 @@ mod evidence;
 mod fencing;
 mod findings;
 mod hidden_loss;
+mod languages;
 mod leases;
 mod order;
 mod raft;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::findings::Tally;
 pub(crate) use self::findings::{Check, Findings, Verdict};
+pub(crate) use self::languages::Share;
 pub(crate) use self::leases::Leases;
 pub(crate) use self::raft::GRANT_WITHIN;
 use crate::history::History;
@@ -39,7 +41,8 @@ pub(crate) fn check(history: &History) -> Findings {
         ..Findings::default()
     };
     unique::check(history, &leases, &mut findings);
-    windows::check(history, &leases, &mut findings);
+    let receivers = windows::check(history, &leases, &mut findings);
+    findings.languages = languages::shares(history, &receivers);
     counters::check(history, &mut findings);
     fencing::check(history, &leases, &mut findings);
     evidence::check(history, &leases, &mut findings);

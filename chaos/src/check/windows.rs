@@ -7,11 +7,13 @@ use flakelease_common::{Id, Parts, Tick};
 use super::findings::{Check, Findings};
 use super::hidden_loss;
 use super::leases::{Lease, Leases, Term};
+use crate::agent_id::AgentId;
 use crate::history::History;
 use crate::ids::{Burst, Source};
 
-pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) {
-    let (mut used, mut outlived) = (BTreeSet::new(), BTreeMap::new());
+/// Gives, for each hand-over, the agent that received the worker.
+pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings) -> Vec<AgentId> {
+    let (mut used, mut outlived, mut receivers) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
     for burst in history.bursts.all() {
         check_burst(history, leases, burst, findings, |index, id| {
             used.insert((index, id.worker));
@@ -49,8 +51,10 @@ pub(super) fn check(history: &History, leases: &Leases, findings: &mut Findings)
         }
         indexes.retain(|index| used.contains(&(*index, worker)));
         let passed = |pair: &&[usize]| leases.all[pair[0]].agents != leases.all[pair[1]].agents;
-        findings.handovers += indexes.windows(2).filter(passed).count() as u64;
+        receivers.extend(indexes.windows(2).filter(passed).map(|it| leases.all[it[1]].agents[0]));
     }
+    findings.handovers = receivers.len() as u64;
+    receivers
 }
 
 fn keeps_off_reservations(history: &History, lease: &Lease, findings: &mut Findings) {

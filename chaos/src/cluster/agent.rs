@@ -1,4 +1,4 @@
-//! A service that embeds the real agent, mints from several threads, and restarts it often.
+//! A service that mints from several threads, and restarts its agent often.
 //!
 //! An ID is used once it has been written to the supervisor, so a kill loses none that was used.
 
@@ -9,93 +9,66 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use flakelease_agent::Agent;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::callers::Caller;
-use super::machine::{Machine, READINGS, Readings};
+use super::client::{Client, MINTING_THREADS, Minted, Terms};
+use super::machine::Machine;
 use crate::agent_id::AgentId;
-use crate::counting::{CHILD_SLOT, COUNTERS, Taken, Values};
+use crate::counting::{COUNTERS, Taken, Values};
 use crate::history::Activity;
-use crate::ids::Source;
+use crate::ids::{Run, Source};
 use crate::moment::Moment;
 use crate::mutex::lock;
 use crate::plan::Rng;
 use crate::rig::observe::Reporter;
 use crate::rig::report::Report;
 use crate::skew::Skew;
-use crate::{POOL, os, wrong};
 
-/// Each thread rests for up to this long between two calls.
-const LONGEST_REST: Duration = Duration::from_millis(5);
 const IDLE: Duration = Duration::from_millis(20);
-/// The fast path trusts a reading of the clock for far less than this.
-const READING_LASTS: Duration = Duration::from_millis(1);
 
-struct Life<'a> {
+struct Life<'a, C> {
     machine: &'a Machine,
     id: AgentId,
-    agent: Agent,
+    client: C,
     /// When the latest mint that succeeded began; 0 before the first.
     minted: AtomicU64,
     activity: Mutex<Activity>,
     over: AtomicBool,
 }
 
-pub(super) fn run(
+pub(super) fn run<C: Client>(
     machine: &Machine,
     mut rng: Rng,
     first: AgentId,
     mut endpoints: Vec<String>,
     load: u64,
+    connect: impl Fn(&Terms<'_>, &mut Rng) -> Result<C>,
 ) -> Result<()> {
-    machine.take_over_system_clock();
-    let most_in_a_row = (load * LONGEST_REST.as_millis() as u64).div_ceil(1000);
     for id in (first.life..).map(|life| AgentId { life, ..first }) {
         machine.report(Report::Activity(machine.now(), id, Activity::Waiting));
         machine.set_standing(Skew::standing(machine.pace.max_skew * 2 / 5, &mut rng));
         endpoints.shuffle(&mut rng);
-        let mut builder = Agent::builder(&endpoints)
-            .pool(POOL)
-            .holder(id.to_string())
-            .workers(if rng.random_ratio(1, 4) { 2 } else { 1 });
-        // The others get the longest TTL that the cluster allows.
-        if rng.random_ratio(3, 4) {
-            builder = builder.ttl(machine.pace.ttl);
-        }
-        // A clock of its own takes an agent off the fast path.
-        if rng.random_ratio(1, 8) || !os::is_system_clock_skewed() {
-            builder = builder.clock(machine.clone());
-        }
-        if let Some((ca, token)) =
-            machine.certs.file("ca.pem").zip(machine.certs.file("agent.token"))
-        {
-            builder = builder.ca_file(ca).token_file(token);
-        }
+        let workers = if rng.random_ratio(1, 4) { 2 } else { 1 };
+        let ttl = rng.random_ratio(3, 4).then_some(machine.pace.ttl);
         let life = &Life {
             machine,
             id,
-            agent: wrong::agent::connect(builder, machine.rules)?,
+            client: connect(&Terms { id, endpoints: &endpoints, workers, ttl, load }, &mut rng)?,
             minted: AtomicU64::new(0),
             activity: Mutex::new(Activity::Waiting),
             over: AtomicBool::new(false),
         };
-        let second = match rng.random_ratio(1, 3) {
-            true => Caller::sidecar(&life.agent, &machine.certs)?,
-            false => Caller::TryFill,
-        };
         let was_last = thread::scope(|scope| {
-            for (thread, caller) in (0..).zip([Caller::Fill, second, Caller::NextId(most_in_a_row)])
-            {
+            for thread in 0..MINTING_THREADS {
                 let rng = Rng::seed_from_u64(rng.random());
-                scope.spawn(move || life.keep_minting(thread, &caller, rng));
+                scope.spawn(move || life.keep_minting(thread, rng));
             }
             let counting = Rng::seed_from_u64(rng.random());
             scope.spawn(move || life.keep_counting(counting));
             let was_last = life.stay(machine.pace.ttl.mul_f64(rng.random_range(0.2..3.0)));
             // The threads go on through the shutdown, as a careless service's would.
-            life.agent.shutdown_blocking();
+            life.client.shut_down();
             life.over.store(true, Relaxed);
             was_last
         });
@@ -110,7 +83,7 @@ pub(super) fn run(
     Ok(())
 }
 
-impl Life<'_> {
+impl<C: Client> Life<'_, C> {
     /// Waits until `span` after the agent's first ID, or until it has waited too long for one.
     /// Once the faults have ended, it waits for an ID instead, and then returns true.
     fn stay(&self, span: Duration) -> bool {
@@ -133,59 +106,35 @@ impl Life<'_> {
         true
     }
 
-    fn keep_minting(&self, thread: u8, caller: &Caller, mut rng: Rng) {
-        let mut finished = Moment::default();
+    fn keep_minting(&self, thread: u8, mut rng: Rng) {
         while !self.over.load(Relaxed) {
-            let (started, mut runs) = (self.machine.now(), Vec::new());
-            let last = READINGS.get().last.filter(|_| started < finished + READING_LASTS);
-            READINGS.set(Readings { count: 0, range: last.zip(last), last });
-            let outcome = caller.mint(&self.agent, &mut runs, &mut rng);
-            finished = self.machine.now();
+            let started = self.machine.now();
+            let Minted { runs, fast, clock, halt } = self.client.mint(thread, &mut rng);
+            let finished = self.machine.now();
             if !runs.is_empty() {
-                let Readings { count: readings, range, .. } = READINGS.get();
-                let count: u64 = runs.iter().map(|run| run.count()).sum();
-                let fast =
-                    if let Caller::NextId(_) = caller { count.saturating_sub(readings) } else { 0 };
-                let clock = range.unwrap_or_default();
                 let source = Source { agent: self.id, thread, started, finished, clock };
                 self.machine.report(Report::Minted(source, runs, fast));
                 self.minted.fetch_max(started.0, Relaxed);
                 self.show(Activity::Minting);
             }
-            match outcome.map_err(|error| error.map(Activity::after)) {
-                Ok(()) | Err(Some(None)) => {}
-                Err(halt) => {
-                    halt.flatten().into_iter().for_each(|activity| self.show(activity));
-                    thread::sleep(IDLE);
-                }
+            if let Some(shown) = halt {
+                shown.into_iter().for_each(|activity| self.show(activity));
+                thread::sleep(IDLE);
             }
-            thread::sleep(LONGEST_REST.mul_f64(rng.random()));
+            thread::sleep(C::LONGEST_REST.mul_f64(rng.random()));
         }
     }
 
-    /// Takes values of counters, and now and then forks a child that tries to.
     fn keep_counting(&self, mut rng: Rng) {
-        let counters = COUNTERS.map(|name| self.agent.counter(name));
         while !self.over.load(Relaxed) {
-            let counter = rng.random_range(0..COUNTERS.len() as u8);
-            let (handle, started) = (&counters[usize::from(counter)], self.machine.now());
-            let (agent, value) = if handle.held() > 0 && rng.random_ratio(1, 100) {
-                let outcome = os::in_forked_child(|| handle.try_next().ok());
-                outcome.iter().for_each(|_| self.machine.report(Report::Forked));
-                (AgentId { slot: CHILD_SLOT, life: rng.random() }, outcome.unwrap_or_default())
-            } else {
-                (self.id, handle.try_next().ok())
-            };
-            if let Some(first) = value {
-                let (values, finished) =
-                    (Values { counter, first, end: first + 1 }, self.machine.now());
-                self.machine.report(Report::Took(Taken {
-                    values,
-                    agent,
-                    thread: 0,
-                    started,
-                    finished,
-                }));
+            let (counter, started) =
+                (rng.random_range(0..COUNTERS.len() as u8), self.machine.now());
+            let (agent, runs) = self.client.take_values(counter, &mut rng);
+            let finished = self.machine.now();
+            for Run { first, last } in runs {
+                let values = Values { counter, first, end: last + 1 };
+                let taken = Taken { values, agent, thread: 0, started, finished };
+                self.machine.report(Report::Took(taken));
             }
             thread::sleep(IDLE.mul_f64(rng.random()));
         }

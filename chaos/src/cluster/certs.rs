@@ -25,6 +25,11 @@ impl Certs {
         self.0.as_ref().map(|dir| dir.join(name))
     }
 
+    /// The CA file and the token file of an agent.
+    pub(super) fn agent_files(&self) -> Option<(PathBuf, PathBuf)> {
+        self.file("ca.pem").zip(self.file("agent.token"))
+    }
+
     pub(super) fn url(&self, address: impl std::fmt::Display) -> String {
         format!("{}://{address}", if self.0.is_some() { "https" } else { "http" })
     }

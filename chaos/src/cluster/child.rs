@@ -1,10 +1,13 @@
 //! Where a node's or an agent's process starts.
 
 use std::io;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rand::SeedableRng;
 
+use super::driver::Host;
+use super::embedded::Embedded;
 use super::machine::Machine;
 use super::wire::{self, ChildConfig, Role};
 use super::{agent, node};
@@ -31,12 +34,27 @@ pub(crate) fn main() -> Result<()> {
         print(panic);
         reporter.report(Report::Panicked(panic.to_string()));
     }));
-    let listener = machine.clone();
-    std::thread::spawn(move || listener.follow_orders());
 
     let rng = Rng::seed_from_u64(config.seed);
     match config.role {
-        Role::Node { name, data_dir, urls } => node::run(machine, rng, name, data_dir, urls),
-        Role::Agent { first, endpoints, load } => agent::run(&machine, rng, first, endpoints, load),
+        Role::Node { name, data_dir, urls } => {
+            machine.follow_orders(|| true);
+            node::run(machine, rng, name, data_dir, urls)
+        }
+        Role::Agent { first, endpoints, load, driver: None } => {
+            machine.follow_orders(|| true);
+            machine.take_over_system_clock();
+            agent::run(&machine, rng, first, endpoints, load, |terms, rng| {
+                Embedded::connect(&machine, terms, rng)
+            })
+        }
+        Role::Agent { first, endpoints, load, driver: Some(driver) } => {
+            let host = Arc::new(Host::start(&machine, &driver)?);
+            let follower = Arc::clone(&host);
+            machine.follow_orders(move || follower.set_clock());
+            agent::run(&machine, rng, first, endpoints, load, |terms, rng| {
+                Ok(host.connect(terms, rng))
+            })
+        }
     }
 }

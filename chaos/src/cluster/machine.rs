@@ -72,15 +72,26 @@ impl Machine {
         }
     }
 
-    /// Takes each change of conditions, and exits when the supervisor has gone.
-    pub(super) fn follow_orders(&self) {
-        while let Some(conditions) = wire::read(&mut io::stdin()) {
-            lock(&self.conditions).0 = conditions;
-            if let Conditions { clock: Some((fault, _)), .. } = conditions {
-                self.report(Report::FaultFired(fault));
+    /// Starts a thread that takes each change of conditions, and ends the process when the
+    /// supervisor has gone. After each it calls `set_clock`, which tells whether the clock obeys.
+    pub(super) fn follow_orders(&self, set_clock: impl Fn() -> bool + Send + 'static) {
+        let machine = self.clone();
+        std::thread::spawn(move || {
+            while let Some(conditions) = wire::read(&mut io::stdin()) {
+                lock(&machine.conditions).0 = conditions;
+                if let (true, Some((fault, _))) = (set_clock(), conditions.clock) {
+                    machine.report(Report::FaultFired(fault));
+                }
             }
-        }
-        std::process::exit(0);
+            std::process::exit(0);
+        });
+    }
+
+    /// The whole error of an agent's clock. Only its fault can drift.
+    pub(super) fn skew(&self) -> Skew {
+        let (Conditions { clock, edge, .. }, standing) = *lock(&self.conditions);
+        let fault = clock.map(|(_, skew)| skew).unwrap_or_default();
+        Skew { offset_ms: fault.offset_ms + edge.unwrap_or(standing).offset_ms, ..fault }
     }
 
     /// From now on the whole process has this machine's clock as its system clock, if it can.

@@ -6,13 +6,19 @@
 //! | `processes`, `process`, `proxy`  | the supervisor's children, and the links between them |
 //! | `wire`, `certs`, `synced`        | what a child is told, and its files                   |
 //! | `child`, `machine`               | a child's start, and its clock                        |
-//! | `node`, `agent`, `callers`       | what a child runs                                     |
+//! | `node`, `agent`                  | what a child runs: a coordinator, or a service        |
+//! | `client`, `embedded`, `callers`  | a service's agent, and the one that is built in       |
+//! | `driver`, `mixed`                | an agent in any language, and a run that has some     |
 
 mod agent;
 mod callers;
 mod certs;
 pub(crate) mod child;
+mod client;
+pub(crate) mod driver;
+mod embedded;
 mod machine;
+pub(crate) mod mixed;
 mod node;
 mod process;
 mod processes;
@@ -20,6 +26,7 @@ mod proxy;
 mod synced;
 mod wire;
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,10 +34,13 @@ use std::time::Duration;
 use anyhow::Result;
 use flakelease_common::{Layout, SystemClock};
 use flakelease_coordinator::simulation::Limits;
+use futures_util::FutureExt;
+use futures_util::future::try_join;
 use indicatif::ProgressBar;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
+use self::mixed::Driver;
 use self::processes::Processes;
 use crate::check::{Findings, check, tally_faults};
 use crate::history::History;
@@ -60,11 +70,17 @@ pub(crate) struct Settings {
 }
 
 /// Runs a cluster in `dir`. Ctrl-C or SIGTERM ends the run, with no healing, and gives what there is.
-pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<History> {
+pub(crate) fn run(
+    settings: Settings,
+    drivers: &[Driver],
+    dir: &Path,
+    bar: &ProgressBar,
+) -> Result<History> {
     let shared = Shared::new(rig_settings(settings)?, Arc::new(SystemClock), settings.seed);
+    shared.state().history.languages = mixed::languages(drivers);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let processes = Processes::new(settings, dir, &shared)?;
+        let processes = Processes::new(settings, drivers, dir, &shared)?;
         let rig = Rig::new(&shared, &processes)?;
         let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
@@ -73,6 +89,10 @@ pub(crate) fn run(settings: Settings, dir: &Path, bar: &ProgressBar) -> Result<H
             }
             () = rig.keep_validating(settings.pace.ttl / 6) => {}
             () = show_progress(&shared, bar) => {}
+            // A driver that has failed would hold the healing up.
+            () = first_breakdown(&shared), if !drivers.is_empty() => {
+                shared.state().history.healing = None;
+            }
             Ok(()) = tokio::signal::ctrl_c() => shared.state().history.healing = None,
             _ = terminate.recv() => shared.state().history.healing = None,
         }
@@ -104,11 +124,18 @@ fn rig_settings(Settings { nodes, pace, load, rules, .. }: Settings) -> Result<s
     })
 }
 
-async fn campaign(
+async fn campaign(rig: &Rig<'_>, settings: Settings) -> Result<()> {
+    rig.begin().await?;
+    let is_over = Cell::new(false);
+    let rounds = play_rounds(rig, settings).inspect(|_| is_over.set(true));
+    try_join(rounds, mixed::aim_faults(rig, &is_over)).await?;
+    rig.heal().await
+}
+
+async fn play_rounds(
     rig: &Rig<'_>,
     Settings { duration, pace, seed, rules, .. }: Settings,
 ) -> Result<()> {
-    rig.begin().await?;
     let mut plan = Plan::new(seed, pace, Engine::Cluster.deck());
     plan.repeat([Kind::Upgrade].into_iter());
     let (started, mut shown) = (Instant::now(), false);
@@ -124,7 +151,11 @@ async fn campaign(
         // A check holds up the proxies, so it is not repeated once it has found what it looks for.
         shown = shown
             || match rules.0 {
-                None => has_used_counters && check(history).handovers > 0,
+                None => {
+                    has_used_counters
+                        && history.languages.are_all_hit()
+                        && is_enough(&check(history))
+                }
                 Some(_) => overtime.is_some() && rules.is_settled_by(&check(history)),
             };
         let faults = Findings { faults: tally_faults(history), ..Findings::default() };
@@ -139,7 +170,17 @@ async fn campaign(
             (None, _) => {}
         }
     }
-    rig.heal().await
+    Ok(())
+}
+
+fn is_enough(findings: &Findings) -> bool {
+    findings.handovers > 0 && findings.language_gaps().next().is_none()
+}
+
+async fn first_breakdown(shared: &Shared) {
+    while shared.state().history.breakdowns.is_empty() {
+        sleep(POLL_INTERVAL).await;
+    }
 }
 
 async fn show_progress(shared: &Shared, bar: &ProgressBar) {

@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use rand::RngExt;
 
 use super::certs::Certs;
+use super::mixed::Driver;
 use super::process::Process;
 use super::proxy::{self, Addresses, Upstream};
 use super::synced::{Synced, unless_missing};
@@ -35,6 +36,7 @@ struct Proxies {
 
 pub(super) struct Processes {
     settings: Settings,
+    drivers: Vec<Driver>,
     shared: Arc<Shared>,
     dir: PathBuf,
     certs: Certs,
@@ -47,7 +49,12 @@ pub(super) struct Processes {
 }
 
 impl Processes {
-    pub(super) fn new(settings: Settings, dir: &Path, shared: &Arc<Shared>) -> Result<Self> {
+    pub(super) fn new(
+        settings: Settings,
+        drivers: &[Driver],
+        dir: &Path,
+        shared: &Arc<Shared>,
+    ) -> Result<Self> {
         let (certs, addresses) = (Certs::make(dir, settings.tls)?, Addresses::default());
         let http = HttpClient::new(&certs.of_peer())?;
         let open_all = |node| {
@@ -62,6 +69,7 @@ impl Processes {
         };
         Ok(Self {
             settings,
+            drivers: drivers.to_vec(),
             shared: shared.clone(),
             dir: dir.to_owned(),
             proxies: (0..=settings.nodes).map(open_all).collect::<Result<_>>()?,
@@ -99,7 +107,13 @@ impl Machines for Processes {
             }
             Party::Agent(slot) => {
                 let first = self.shared.state().next_agent(slot);
-                Role::Agent { first, endpoints: self.endpoints(slot), load: self.settings.load }
+                let driver = Driver::of_slot(&self.drivers, slot).cloned();
+                Role::Agent {
+                    first,
+                    endpoints: self.endpoints(slot),
+                    load: self.settings.load,
+                    driver,
+                }
             }
         };
         let conditions = self.shared.state().conditions(party);
@@ -131,8 +145,7 @@ impl Machines for Processes {
 
     fn tell(&self, party: Party, conditions: Conditions) {
         if let Some(mut process) = self.process(party) {
-            process.may_exit |= conditions.excuse_exit();
-            process.tell(&conditions);
+            process.tell(conditions);
         }
     }
 
@@ -154,8 +167,7 @@ impl Machines for Processes {
     fn notice_exits(&self) {
         self.running.borrow_mut().retain(|party, process| {
             let Some(status) = process.exit() else { return true };
-            let log = fs::read_to_string(self.dir.join(format!("{party}.log")));
-            let last = log.as_deref().unwrap_or_default().lines().last().unwrap_or_default();
+            let last = process.last_words();
             // No fault of a disk excuses a folder that has lost something.
             if !process.may_exit || last.contains("is damaged") {
                 self.shared.break_down(format_args!("{party} ended by itself ({status}): {last}"));

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::certs::Certs;
+use super::mixed::Driver;
 use crate::agent_id::AgentId;
 use crate::plan::Pace;
 use crate::rig::report::{Conditions, Report};
@@ -36,6 +37,7 @@ pub(crate) enum Role {
         first: AgentId,
         endpoints: Vec<String>,
         load: u64,
+        driver: Option<Driver>,
     },
 }
 
@@ -44,6 +46,8 @@ pub(crate) enum FromChild {
     /// A node's addresses for clients and for peers.
     Listening([SocketAddr; 2]),
     Report(Report),
+    /// What its driver did wrong.
+    DriverFailed(String),
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {

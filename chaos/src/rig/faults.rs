@@ -1,5 +1,7 @@
 //! Carries out the rounds of a plan, and the healing after them.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use flakelease_coordinator::Origin;
 use futures_util::FutureExt;
@@ -49,7 +51,7 @@ impl Rig<'_> {
         let end = &End { planned, reached: reached.boxed_local().shared() };
         let faults = (0..).zip(faults).map(|(place, (kind, seed))| async move {
             sleep(stagger * place).await;
-            if self.is_possible(kind) { self.inflict(kind, seed, end).await } else { Ok(()) }
+            if self.is_possible(kind) { self.inflict(kind, seed, None, end).await } else { Ok(()) }
         });
         try_join_all(faults).await?;
         end.reached.clone().await;
@@ -59,6 +61,19 @@ impl Rig<'_> {
         sleep(calm).await;
         self.machines.notice_exits();
         Ok(())
+    }
+
+    /// Aims a fault of one agent at the agent in `slot`. It may overlap any round.
+    pub(crate) async fn strike(
+        &self,
+        kind: Kind,
+        seed: u64,
+        slot: u8,
+        lasts: Duration,
+    ) -> Result<()> {
+        let planned = Instant::now() + lasts;
+        let end = End { planned, reached: sleep_until(planned).boxed_local().shared() };
+        self.inflict(kind, seed, Some(slot), &end).await
     }
 
     /// Lets each agent run until it has minted again. What is missing is for the checker to find.
@@ -98,8 +113,10 @@ impl Rig<'_> {
         Targets { leader, members, agents, holders, pace: self.settings.pace }
     }
 
-    async fn inflict(&self, kind: Kind, seed: u64, end: &End<'_>) -> Result<()> {
-        let action = (!kind.has_script()).then(|| aim(kind, seed, &self.targets()));
+    async fn inflict(&self, kind: Kind, seed: u64, slot: Option<u8>, end: &End<'_>) -> Result<()> {
+        let mut targets = self.targets();
+        targets.holders = slot.map_or(targets.holders, |slot| vec![slot]);
+        let action = (!kind.has_script()).then(|| aim(kind, seed, &targets));
         let detail = action.as_ref().map_or_else(|| "as scripted".to_owned(), Action::detail);
         let began = self.shared.now();
         let fault = self.shared.state().history.begin_fault(kind, detail, began);
@@ -171,12 +188,7 @@ impl Rig<'_> {
         self.change(nodes, |it| it.disk = it.disk.filter(|(its, _)| *its != fault));
     }
 
-    async fn cut_power(
-        &self,
-        nodes: &[Party],
-        fault: usize,
-        hang: std::time::Duration,
-    ) -> Result<bool> {
+    async fn cut_power(&self, nodes: &[Party], fault: usize, hang: Duration) -> Result<bool> {
         self.change(nodes, |conditions| conditions.awaits_power_cut = true);
         sleep(self.settings.pace.ttl / 3).await;
         self.change(nodes, |conditions| conditions.disk = Some((fault, Disk::Hung)));

@@ -182,6 +182,10 @@ impl State {
         conditions.wall(standing, truth)
     }
 
+    pub(crate) fn is_minting(&self, slot: u8) -> bool {
+        matches!(self.agents.get(&slot), Some((_, Activity::Minting)))
+    }
+
     /// The name of the next agent in a slot.
     pub(crate) fn next_agent(&self, slot: u8) -> AgentId {
         AgentId { slot, life: self.agents.get(&slot).map_or(0, |(id, _)| id.life + 1) }

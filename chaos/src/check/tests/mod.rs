@@ -14,6 +14,7 @@ use super::*;
 use crate::agent_id::AgentId;
 use crate::history::*;
 use crate::ids::Source;
+use crate::languages::Hit;
 use crate::moment::Moment;
 use crate::plan::Rng;
 
@@ -97,6 +98,21 @@ fn guilty(change: impl FnOnce(&mut History)) -> Vec<Check> {
 fn an_innocent_history_passes() {
     let findings = check(&innocent());
     assert_eq!((findings.verdict(), findings.ids, findings.handovers), (Verdict::Pass, 3, 1));
+}
+
+#[test]
+fn each_language_has_its_own_figures_and_a_gap_in_them_is_no_pass() {
+    let mut history = innocent();
+    history.languages.by_slot = ["rust", "go"].map(Into::into).into();
+    history.languages.hits = vec![(0, Hit::Pause), (0, Hit::Pause), (1, Hit::Kill)];
+    let findings = check(&history);
+    assert_eq!(findings.languages["rust"], Share { ids: 2, pauses: 2, ..Share::default() });
+    assert_eq!(
+        findings.languages["go"],
+        Share { ids: 1, handovers: 1, kills: 1, ..Share::default() }
+    );
+    assert_eq!(findings.verdict(), Verdict::Inconclusive);
+    assert_eq!(findings.doubts()[0], "go had no counter values, no pauses, no clock steps");
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! The binary, as people and scripts run it.
 
+mod drivers;
+#[cfg(target_os = "linux")]
+mod orphans;
+
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -14,40 +18,55 @@ fn chaos(words: &str) -> Command {
 }
 
 fn run(words: &str) -> (Option<i32>, String, String) {
-    let Output { status, stdout, stderr } = chaos(words).output().unwrap();
+    output(&mut chaos(words))
+}
+
+fn output(command: &mut Command) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
     (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
 }
 
 #[track_caller]
 fn verdict(words: &str, expected: &str, code: i32) -> Value {
-    let (exit, stdout, stderr) = run(&format!("{words} --json"));
+    verdict_of(&mut chaos(words), expected, code)
+}
+
+#[track_caller]
+fn verdict_of(command: &mut Command, expected: &str, code: i32) -> Value {
+    let (exit, stdout, stderr) = output(command.arg("--json"));
     let json: Value = serde_json::from_str(&stdout).expect(&stderr);
     assert_eq!((json["verdict"].as_str(), exit), (Some(expected), Some(code)), "{stdout}{stderr}");
     json
 }
 
-fn survives(nodes: u8, seed: u8, more: &str) {
-    let json = verdict(
-        &format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED} {more}"),
-        "pass",
-        0,
-    );
+fn survives(nodes: u8, seed: u8, more: &[&str]) -> Value {
+    let words = format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED}");
+    let json = verdict_of(chaos(&words).args(more), "pass", 0);
     assert_eq!(json["duplicates"], 0);
     assert_eq!(json["kinds"], 53);
     assert_eq!(json["kinds_fired"], json["faults_by_kind"].as_object().unwrap().len());
     for figure in ["ids", "handovers", "faults", "counter_values", "forks"] {
         assert!(json[figure].as_u64() > Some(0), "{json}");
     }
+    json
 }
 
 #[test]
 fn a_real_cluster_of_three_repeats_no_id() {
-    survives(3, 1, "");
+    survives(3, 1, &[]);
 }
 
 #[test]
-fn a_real_cluster_of_five_with_tls_repeats_no_id() {
-    survives(5, 2, "--tls");
+fn a_real_cluster_of_five_with_tls_and_a_driver_repeats_no_id() {
+    let json = survives(5, 2, &["--tls", "--driver", &format!("driven={}", drivers::HONEST)]);
+    let shares = ["rust", "driven"].map(|name| &json["languages"][name]);
+    for figure in ["ids", "counter_values", "handovers", "pauses", "kills", "clock_steps"] {
+        assert!(shares.iter().all(|share| share[figure].as_u64() > Some(0)), "{json}");
+    }
+    for figure in ["ids", "counter_values", "handovers"] {
+        let sum: u64 = shares.iter().filter_map(|share| share[figure].as_u64()).sum();
+        assert_eq!(json[figure], sum, "{figure}");
+    }
 }
 
 #[test]
@@ -138,6 +157,12 @@ fn bad_input_is_refused_before_anything_runs() {
         ("sim --seeds 0", 2, "--seeds"),
         ("raft --seeds 0", 2, "--seeds"),
         ("cluster --load 0", 2, "--load"),
+        ("cluster --driver go", 2, "NAME=COMMAND"),
+        ("cluster --driver go=", 2, "the command is empty"),
+        ("cluster --driver ./go=x", 2, "only letters"),
+        ("cluster --driver rust=x", 2, "built-in"),
+        ("cluster --driver go=x --driver go=y", 2, "two drivers are named go"),
+        (&format!("cluster{}", " --driver go=x".repeat(8)), 2, "room for 7"),
         ("sim --sabotage forget-vote", 2, "use `flakelease-chaos raft`"),
         ("sim --sabotage nothing", 2, "flakelease-chaos sabotages"),
         ("cluster --duration 1h --report no/such/folder.html", 1, "cannot write no/such"),
@@ -145,30 +170,4 @@ fn bad_input_is_refused_before_anything_runs() {
         let (exit, stdout, stderr) = run(words);
         assert!(exit == Some(code) && stdout.is_empty() && stderr.contains(cause), "{stderr}");
     }
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn children_die_with_their_supervisor() {
-    use std::time::{Duration, Instant};
-    let wait_until = |condition: &dyn Fn() -> bool| {
-        let started = Instant::now();
-        while !condition() && started.elapsed() < Duration::from_secs(60) {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        condition()
-    };
-    let dir = tempfile::tempdir().unwrap();
-    // Each child inherits this folder as its working one, which names it until it is dead.
-    let folder = dir.path().canonicalize().unwrap();
-    let running = || {
-        let processes = std::fs::read_dir("/proc").unwrap().flatten();
-        let folders = processes.filter_map(|entry| entry.path().join("cwd").read_link().ok());
-        folders.filter(|cwd| *cwd == folder).count()
-    };
-    let mut supervisor = chaos("cluster").current_dir(&dir).env("TMPDIR", &folder).spawn().unwrap();
-    let all_started = wait_until(&|| running() >= 1 + 3 + 8);
-    supervisor.kill().unwrap();
-    supervisor.wait().unwrap();
-    assert!(all_started && wait_until(&|| running() == 0));
 }
