@@ -1,0 +1,70 @@
+package flakeleasetest
+
+import (
+	"fmt"
+
+	"flakelease"
+	"flakelease/internal/clock"
+	"flakelease/internal/driver"
+)
+
+// fakeCounter has the values from next up to end left.
+type fakeCounter struct {
+	next, end uint64
+	isDeleted bool
+}
+
+// SetCounter gives a counter the values from first to last, after which it is exhausted. Like a real
+// one, it skips any that it has passed already.
+func (c *Cluster) SetCounter(name string, first, last int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed := &fakeCounter{next: uint64(max(first, 0)), end: uint64(max(last, -1)) + 1}
+	if old := c.counters[name]; old != nil {
+		changed.next = max(changed.next, old.next)
+	}
+	c.counters[name] = changed
+}
+
+// DeleteCounter makes a counter unknown, until [Cluster.SetCounter] makes it again.
+func (c *Cluster) DeleteCounter(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.counter(name).isDeleted = true
+}
+
+// SetCountersAvailable, with false, makes every counter fail as it does once an outage has outlasted
+// its reserve.
+func (c *Cluster) SetCountersAvailable(available bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.isUnreachable = !available
+}
+
+func (c *Cluster) counter(name string) *fakeCounter {
+	if c.counters[name] == nil {
+		c.counters[name] = &fakeCounter{next: 1, end: 1 << 63}
+	}
+	return c.counters[name]
+}
+
+// supply tops the stock up to exactly count values, so that a change shows in the next call.
+func (c *Cluster) supply(entry *driver.Entry, count uint64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fail := func(cause error, why string) error {
+		return &flakelease.CounterError{Err: cause, Message: fmt.Sprintf("counter %q %s", entry.Name, why)}
+	}
+	switch counter, needed := c.counter(entry.Name), clock.Excess(count, entry.Stock.Held()); {
+	case c.isUnreachable:
+		return fail(flakelease.ErrCounterUnavailable, "has no values: the fake cluster is unreachable")
+	case counter.isDeleted:
+		return fail(flakelease.ErrUnknownCounter, "does not exist")
+	case clock.Excess(counter.end, counter.next) < needed:
+		return fail(flakelease.ErrCounterExhausted, "is exhausted")
+	case needed > 0:
+		c.registry.Grant(func() { entry.Stock.Add(counter.next, needed) })
+		counter.next += needed
+	}
+	return nil
+}

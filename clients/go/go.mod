@@ -1,0 +1,3 @@
+module flakelease
+
+go 1.22

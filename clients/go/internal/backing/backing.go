@@ -1,0 +1,28 @@
+// Package backing lets flakeleasetest put a fake behind a flakelease.Agent, with no public constructor.
+package backing
+
+import (
+	"context"
+
+	"flakelease/internal/driver"
+	"flakelease/internal/layout"
+	"flakelease/internal/report"
+)
+
+// Backing is what stands behind an agent.
+type Backing struct {
+	Shared   *report.Shared
+	Registry *driver.Registry
+	// Shutdown ends minting, and then waits for the release until its context ends.
+	Shutdown func(context.Context) error
+	// Supply is set only for a fake. It tops the counter's stock up to count values, or says why not.
+	Supply func(entry *driver.Entry, count uint64) error
+}
+
+// Package flakelease sets these, which take or give its own types.
+var (
+	// NewAgent gives a *flakelease.Agent.
+	NewAgent func(Backing) any
+	// LayoutOf takes a flakelease.Layout.
+	LayoutOf func(any) layout.Layout
+)
