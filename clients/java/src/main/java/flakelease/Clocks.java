@@ -1,0 +1,44 @@
+package flakelease;
+
+/** Reads a {@link Clock} in the form that {@link Times} works on. */
+final class Clocks {
+    static final Clock SYSTEM = new Clock() {
+        @Override
+        public long currentTimeMillis() {
+            return System.currentTimeMillis();
+        }
+
+        @Override
+        public long nanoTime() {
+            return System.nanoTime();
+        }
+    };
+
+    /** Whether the two clocks run together, so that time passes on both or on neither. */
+    final boolean runTogether;
+    private final Clock clock;
+    /** {@code nanoTime} may be negative, and may wrap around. */
+    private final long origin;
+
+    Clocks(Clock clock) {
+        this(clock, clock == SYSTEM);
+    }
+
+    Clocks(Clock clock, boolean runTogether) {
+        this.clock = clock;
+        this.runTogether = runTogether;
+        origin = clock.nanoTime();
+    }
+
+    long wall() {
+        return Math.max(clock.currentTimeMillis(), 0);
+    }
+
+    long mono() {
+        return Math.max(clock.nanoTime() - origin, 0);
+    }
+
+    Now now() {
+        return new Now(wall(), mono());
+    }
+}

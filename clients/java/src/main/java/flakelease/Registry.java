@@ -1,0 +1,85 @@
+package flakelease;
+
+import java.lang.ref.WeakReference;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Function;
+
+/** Finds an agent's counters by name. */
+final class Registry {
+    /** A counter, and its handle for as long as the program has that. */
+    private static final class Slot extends WeakReference<Counter> {
+        final CounterEntry entry;
+
+        Slot(CounterEntry entry, Counter handle) {
+            super(handle);
+            this.entry = entry;
+        }
+    }
+
+    private final Map<String, Slot> slots = new ConcurrentHashMap<>();
+    /** It is held to change {@link #slots}. */
+    private final Lock lock = new ReentrantLock();
+    private volatile boolean closed;
+
+    /** The handle of the counter {@code name}. If there is none, {@code newHandle} makes it. */
+    Counter counter(String name, Function<CounterEntry, Counter> newHandle) {
+        Counter handle = handleOf(slots.get(name));
+        if (handle != null) {
+            return handle;
+        }
+        lock.lock();
+        try {
+            Slot slot = slots.get(name);
+            handle = handleOf(slot);
+            if (handle == null) {
+                CounterEntry entry = slot == null ? new CounterEntry(name) : slot.entry;
+                handle = newHandle.apply(entry);
+                slots.put(name, new Slot(entry, handle));
+            }
+            return handle;
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    /**
+     * Forgets a counter, unless the program still has its handle. Otherwise each misspelt name
+     * would be kept for ever.
+     */
+    boolean forgetIfUnused(CounterEntry entry) {
+        lock.lock();
+        try {
+            return handleOf(slots.get(entry.name)) == null && !entry.isAnnounced.get()
+                    && slots.remove(entry.name) != null;
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    boolean isClosed() {
+        return closed;
+    }
+
+    void checkOpen() {
+        if (closed) {
+            throw new CounterException(CounterException.Reason.SHUT_DOWN,
+                    "the agent was shut down; connect a new one");
+        }
+    }
+
+    /** Ends every counter for good, and wakes their callers. */
+    void close() {
+        closed = true;
+        for (Slot slot : slots.values()) {
+            slot.entry.stock.clear();
+            slot.entry.outlook.set(slot.entry.outlook.get());
+        }
+    }
+
+    private static Counter handleOf(Slot slot) {
+        return slot == null ? null : slot.get();
+    }
+}

@@ -1,0 +1,110 @@
+package flakelease;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
+/** One lease, as the minting threads see it. {@link Generator} says why it is safe. */
+final class Window {
+    /** With less than this left, every mint reads both clocks. It spans two looks of the thread. */
+    static final long DEADLINE_MARGIN = 250 * Times.MILLISECOND;
+
+    private static final VarHandle CURSOR;
+    private static final VarHandle CHECKED_WALL;
+
+    static {
+        try {
+            MethodHandles.Lookup lookup = MethodHandles.lookup();
+            CURSOR = lookup.findVarHandle(Window.class, "cursor", long.class);
+            CHECKED_WALL = lookup.findVarHandle(Window.class, "checkedWall", long.class);
+        } catch (ReflectiveOperationException e) {
+            throw new ExceptionInInitializerError(e);
+        }
+    }
+
+    /** The epoch of the grant. An adoption leaves it alone. */
+    final long firstEpoch;
+    final Space space;
+    final long floor;
+    /** The tick after the last that was minted under earlier leases. */
+    final long above;
+    // These three only rise, so a thread that reads an old value errs on the safe side.
+    volatile long epoch;
+    volatile long ceiling;
+    volatile long deadline;
+
+    /** The cursor of the last ID minted. */
+    private volatile long cursor = Space.UNUSED;
+    /** The cursor that sealing found. */
+    private volatile long sealedAt = Space.UNUSED;
+    /** The millisecond in which a mint last found the deadline to be far off. */
+    private volatile long checkedWall = Times.NONE;
+
+    Window(Lease lease, long above, long deadline) {
+        firstEpoch = lease.epoch;
+        epoch = lease.epoch;
+        space = new Space(lease.layout, lease.workers);
+        // Both edges are rounded inwards: a tick that is only partly ours is not ours.
+        floor = lease.layout.roundUp(lease.notBefore);
+        ceiling = lease.layout.roundDown(lease.notAfter);
+        this.above = above;
+        this.deadline = deadline;
+    }
+
+    long load() {
+        return cursor;
+    }
+
+    /** Takes the run from {@code first}, unless the cursor is no longer {@code seen}. */
+    boolean commit(long seen, long first, int want) {
+        return CURSOR.compareAndSet(this, seen, first + space.length(first, want) - 1);
+    }
+
+    /**
+     * Takes another run of {@code tick}, for a caller that knows that it is still that tick and
+     * before the deadline. The window needs no check: a cursor is only ever in a tick that passed
+     * it. Gives {@link Space#NONE} if the cursor has left the tick, or is at its end.
+     */
+    long claimWithin(long tick, int want) {
+        while (true) {
+            long seen = cursor;
+            long first = space.continueTick(seen, tick);
+            if (first == Space.NONE || commit(seen, first, want)) {
+                return first;
+            }
+        }
+    }
+
+    /** Whether a mint in the millisecond {@code wall} has found the deadline to be far off. */
+    boolean wasCheckedAt(long wall) {
+        return wall == checkedWall;
+    }
+
+    /** A mint has read both clocks. Its check replaces the last one, whatever it found. */
+    void noteCheck(long wall, long mono) {
+        CHECKED_WALL.setRelease(this, deadline - mono > DEADLINE_MARGIN ? wall : Times.NONE);
+    }
+
+    /** Makes the next mint read both clocks. */
+    void forgetCheck() {
+        checkedWall = Times.NONE;
+    }
+
+    /** How long minting can go on with no renewal, in nanoseconds. */
+    long timeLeft(Now now) {
+        long toCeiling = Times.nanos(Times.since(space.layout.timeOf(ceiling), now.wall));
+        return Math.min(toCeiling, Times.since(deadline, now.mono));
+    }
+
+    /** The tick of the last ID, or {@link Space#NONE}. Only the thread that seals may ask. */
+    long lastTick() {
+        long seen = cursor;
+        return space.tickOf(seen == Space.SEALED ? sealedAt : seen);
+    }
+
+    void seal() {
+        long found = (long) CURSOR.getAndSet(this, Space.SEALED);
+        if (found != Space.SEALED) {
+            sealedAt = found;
+        }
+    }
+}
