@@ -13,10 +13,12 @@
 //! ```
 
 // `routes` takes a request, `wire` parses it and writes the answer, `batch` mints its IDs,
-// `counters` takes its values, and `metrics` counts them. This file binds the listeners.
+// `counters` takes its values, and `metrics` counts them. `openapi` describes the routes. This file
+// binds the listeners.
 mod batch;
 mod counters;
 mod metrics;
+mod openapi;
 mod routes;
 #[cfg(test)]
 mod tests;

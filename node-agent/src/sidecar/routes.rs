@@ -1,6 +1,6 @@
 //! The sidecar's routes.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::HttpBody;
@@ -8,15 +8,17 @@ use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
-use axum::routing::get;
 use flakelease_common::net::server::{
     Access, MAX_BODY_BYTES, Path, Query, Role, read_body, with_fallbacks,
 };
 use flakelease_common::protocol::ApiError;
 use serde::de::DeserializeOwned;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use super::batch::Batches;
-use super::wire::{CounterParams, IdsBody, IdsRequest, ValuesRequest, invalid};
+use super::openapi::{self, Ids, Values};
+use super::wire::{CounterParams, IdsBody, IdsRequest, Params, ValuesRequest, invalid};
 
 struct Service {
     batches: Arc<Batches>,
@@ -26,18 +28,25 @@ struct Service {
 type Shared = State<Arc<Service>>;
 
 pub(super) fn router(batches: Arc<Batches>, access: Access, gives_ids: bool) -> Router {
-    let mut router = Router::new()
-        .route("/livez", get(livez))
-        .route("/readyz", get(readyz))
-        .route("/metrics", get(metrics));
-    if gives_ids {
-        router = router
-            .route("/v1/ids", get(ids).post(ids))
-            .route("/v1/counters/{name}", get(values).post(values));
-    }
-    with_fallbacks(router).with_state(Arc::new(Service { batches, access }))
+    let routes = if gives_ids { all_routes() } else { monitor_routes() };
+    with_fallbacks(routes.into()).with_state(Arc::new(Service { batches, access }))
 }
 
+fn monitor_routes() -> OpenApiRouter<Arc<Service>> {
+    OpenApiRouter::new().routes(routes!(livez)).routes(routes!(readyz)).routes(routes!(metrics))
+}
+
+/// One list gives both the router and the OpenAPI document, so that they cannot differ.
+fn all_routes() -> OpenApiRouter<Arc<Service>> {
+    monitor_routes().routes(routes!(ids)).routes(routes!(values)).routes(routes!(document))
+}
+
+/// Mint IDs.
+///
+/// Role: agent. `Accept: text/plain` gives one ID a line.
+#[utoipa::path(method(get, post), path = "/v1/ids", tag = "ids", params(Params),
+    responses((status = OK, description = "New IDs. They must not be cached.",
+        content((Ids = "application/json"), (str = "text/plain")))))]
 async fn ids(State(service): Shared, request: Request) -> Result<IdsBody, ApiError> {
     let outcome = async {
         let (parts, params) = read_request(&service.access, request).await?;
@@ -46,6 +55,15 @@ async fn ids(State(service): Shared, request: Request) -> Result<IdsBody, ApiErr
     service.counted(outcome.await)
 }
 
+/// Take a counter's next values.
+///
+/// Role: agent. `Accept: text/plain` gives one value a line. If the sidecar holds too few, the
+/// request waits for up to 5 s. A request that is refused uses none up.
+#[utoipa::path(method(get, post), path = "/v1/counters/{name}", tag = "counters",
+    params(("name" = String, Path, description = "The counter's name.", example = "invoices"),
+        CounterParams),
+    responses((status = OK, description = "The values. They must not be cached.",
+        content((Values = "application/json"), (str = "text/plain")))))]
 async fn values(State(service): Shared, request: Request) -> Result<IdsBody, ApiError> {
     let outcome = async {
         let (mut parts, params) = read_request::<CounterParams>(&service.access, request).await?;
@@ -89,19 +107,46 @@ async fn read_request<P: DeserializeOwned + Default>(
     Ok((parts, params))
 }
 
+/// Ask whether the process is running.
+///
+/// It needs no token.
+#[utoipa::path(get, path = "/livez", tag = "health", security(()),
+    responses((status = OK, description = "It is.", body = str, content_type = "text/plain")))]
 async fn livez(State(service): Shared, request: Parts) -> Result<&'static str, ApiError> {
     service.access.check_origin(&request).map(|()| "ok\n")
 }
 
+/// Ask whether the sidecar can mint a Snowflake now.
+///
+/// It needs no token. A sidecar for counters only is always ready.
+#[utoipa::path(get, path = "/readyz", tag = "health", security(()),
+    responses((status = OK, description = "It can.", body = str, content_type = "text/plain")))]
 async fn readyz(State(service): Shared, request: Parts) -> Result<&'static str, ApiError> {
     service.access.check_origin(&request)?;
     let batches = &service.batches;
     batches.agent.status().halt.map_or(Ok("ok\n"), |halt| Err(batches.refusal(halt)))
 }
 
+/// Read the metrics.
+///
+/// Role: read.
+#[utoipa::path(get, path = "/metrics", tag = "health", responses((status = OK,
+    description = "The metrics, for Prometheus.", body = str, content_type = "text/plain")))]
 async fn metrics(State(service): Shared, request: Parts) -> Result<impl IntoResponse, ApiError> {
     service.access.check(&request, &[Role::Read])?;
     let Batches { agent, metrics, .. } = &*service.batches;
     let text = format!("{}{metrics}", agent.stats().to_prometheus());
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+/// Describe this API.
+///
+/// It needs no token.
+#[utoipa::path(get, path = "/openapi.json", tag = "health", operation_id = "openapi", security(()),
+    responses((status = OK, description = "This document.", body = Object)))]
+async fn document(State(service): Shared, request: Parts) -> Result<impl IntoResponse, ApiError> {
+    static DOCUMENT: LazyLock<String> =
+        LazyLock::new(|| openapi::render(all_routes().into_openapi()));
+    service.access.check_origin(&request)?;
+    Ok(([(CONTENT_TYPE, "application/json")], DOCUMENT.as_str()))
 }

@@ -10,17 +10,26 @@ use flakelease_common::protocol::{ApiError, ErrorCode};
 use flakelease_common::{Epoch, Id, IdKind};
 use serde::Deserialize;
 use tokio::sync::OwnedSemaphorePermit;
+use utoipa::IntoParams;
+
+use super::openapi::Kind;
 
 const MAX_COUNT: usize = 100_000;
 
 /// The query of `/v1/ids`. A misspelt name must not pass for the default.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub(super) struct Params {
+    /// How many to give; 1 if absent.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 100000)]
     count: Option<String>,
+    /// The kind of ID; `snowflake` if absent.
+    #[param(value_type = Option<Kind>, inline)]
     kind: Option<String>,
     /// Some HTTP libraries add this, to get past caches.
     #[serde(rename = "_")]
+    #[param(ignore)]
     _cache_buster: Option<String>,
 }
 
@@ -43,11 +52,15 @@ impl IdsRequest {
 }
 
 /// The query of `/v1/counters/{name}`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub(super) struct CounterParams {
+    /// How many to give; 1 if absent.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 100000)]
     count: Option<String>,
     #[serde(rename = "_")]
+    #[param(ignore)]
     _cache_buster: Option<String>,
 }
 
