@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use flakelease_common::evidence::EVIDENCE_HEADER;
-use flakelease_common::net::client::{CallError, Endpoint, HttpClient, Method};
+use flakelease_common::net::client::{CallError, Endpoint, HttpClient};
 use flakelease_common::protocol::{ApiError, ErrorCode};
 
 use super::message::{CounterCall, CounterReply, CounterRequest};
 use crate::error::Failure;
-use crate::lease::client::{REQUEST_TIMEOUT, call_with_stamp, no_answer};
+use crate::lease::transport::{self, Endpoints, call_with_stamp};
 
 /// A request that has ended.
 #[derive(Debug)]
@@ -23,10 +22,8 @@ pub struct Exchange {
 /// Stays with an endpoint for as long as it answers, and moves to the next when it does not.
 #[derive(Clone, Debug)]
 pub struct Client {
-    http: HttpClient,
-    endpoints: Vec<Endpoint>,
-    current: usize,
-    /// Since when `current` has had a request to answer, and has answered none.
+    endpoints: Endpoints,
+    /// Since when the endpoint in use has had a request to answer, and has answered none.
     silent_since: Option<tokio::time::Instant>,
     has_failed: bool,
 }
@@ -37,8 +34,7 @@ impl Client {
 
     /// `endpoints` is not empty.
     pub fn new(http: HttpClient, endpoints: Vec<Endpoint>) -> Self {
-        assert!(!endpoints.is_empty(), "a client needs an endpoint");
-        Self { http, endpoints, current: 0, silent_since: None, has_failed: false }
+        Self { endpoints: Endpoints::new(http, endpoints), silent_since: None, has_failed: false }
     }
 
     /// The counter's name is fit for a path.
@@ -46,36 +42,27 @@ impl Client {
         let is_silent = self.silent_since.is_some_and(|since| since.elapsed() >= Self::SILENCE);
         let moves_on = std::mem::take(&mut self.has_failed) || is_silent;
         if moves_on {
-            (self.current, self.silent_since) = ((self.current + 1) % self.endpoints.len(), None);
+            self.silent_since = None;
         }
         self.silent_since.get_or_insert_with(tokio::time::Instant::now);
-        let endpoint = self.current;
-        let post = |path: &str| {
-            self.http.request(Method::POST, &self.endpoints[endpoint], path, REQUEST_TIMEOUT)
-        };
+        let mut post =
+            |path: &str| self.endpoints.post(moves_on, path, request.evidence().as_ref());
         let http = match &request.call {
             CounterCall::Take(name, body) => {
                 post(&format!("/v1/counters/{name}/segments")).json(body)
             }
             CounterCall::Contact => post("/v1/evidence").json(&serde_json::Map::new()),
         };
-        // A TCP balancer chooses a node once for each connection, and that node may be the trouble.
-        let http = if moves_on { http.header("connection", "close") } else { http };
-        let http = match request.evidence() {
-            Some(evidence) => http.header(EVIDENCE_HEADER, evidence.to_header()),
-            None => http,
-        };
+        let endpoint = self.endpoints.current;
         async move {
             let answer = match request.call {
                 CounterCall::Take(..) => {
-                    let answer = call_with_stamp(http, |body| serde_json::from_slice(body)).await;
+                    let answer = call_with_stamp(http).await;
                     answer.map(|(segment, stamp)| CounterReply::Segment(segment, stamp))
                 }
                 CounterCall::Contact => {
-                    let parse = |body: &[u8]| serde_json::from_slice::<serde_json::Map<_, _>>(body);
-                    call_with_stamp(http, parse)
-                        .await
-                        .map(|(_, stamp)| CounterReply::Contacted(stamp))
+                    let answer = call_with_stamp::<serde_json::Map<_, _>>(http).await;
+                    answer.map(|(_, stamp)| CounterReply::Contacted(stamp))
                 }
             };
             let reply = answer.unwrap_or_else(|error| CounterReply::Failed(failure(error)));
@@ -86,7 +73,7 @@ impl Client {
     /// Learns from `exchange` where to send the next request.
     pub fn note(&mut self, Exchange { endpoint, reply, .. }: &Exchange) {
         use ErrorCode::{CounterExhausted, RateExceeded, UnknownCounter};
-        if *endpoint == self.current {
+        if *endpoint == self.endpoints.current {
             // Any other node would have said the same of these. One that is cut off, or that has
             // an older token file, speaks only for itself.
             self.has_failed = match reply {
@@ -101,7 +88,7 @@ impl Client {
 
     /// The cause to give when no request has ended yet.
     pub(super) fn no_answer(&self) -> Failure {
-        no_answer(&self.endpoints)
+        self.endpoints.no_answer()
     }
 }
 
@@ -115,7 +102,6 @@ fn failure(error: CallError) -> Failure {
                  member with a later one, and run `flakelease cluster upgrade`",
             ))
         }
-        CallError::Api(refusal) => Failure::Refused(refusal),
-        other => Failure::Unreachable(other.to_string()),
+        other => transport::failure(other),
     }
 }

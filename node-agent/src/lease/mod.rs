@@ -9,9 +9,10 @@
 //! | `schedule` | decides when to ask |
 //! | `holder` | applies the keeper's decisions to the generator |
 //! | `client` | sends a request over HTTP, and chooses its endpoint |
+//! | `transport` | the endpoints and headers, which the counters' client uses too |
 //! | `driver` | the agent's thread, which gives the others time, tokens and a network |
 //!
-//! Only `client` and `driver` do I/O or read a clock. The simulator runs the rest unchanged.
+//! Only the last three do I/O or read a clock. The simulator runs the rest unchanged.
 
 #[allow(unreachable_pub, reason = "`simulation` exports some of it")]
 pub(crate) mod client;
@@ -25,3 +26,4 @@ pub(crate) mod message;
 mod record;
 mod schedule;
 mod tokens;
+pub(crate) mod transport;
