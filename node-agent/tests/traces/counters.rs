@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::cluster::{Answer, CODES};
 use crate::script::{ANY, Book, Scenario, Trace};
 
-pub(crate) const ALL: &[Scenario] = &[fetching, reserves, replies, refusals, contact, copies];
+pub(crate) const ALL: &[Scenario] =
+    &[fetching, reserves, replies, refusals, contact, copies, backoffs];
 
 const NAME: &str = "invoices";
 
@@ -283,6 +284,32 @@ fn copies(book: &mut Book) {
     t.take(NAME, 1, "nothing");
     t.supply("segments");
     t.take(NAME, 1, "values");
+}
+
+fn backoffs(book: &mut Book) {
+    let mut t = book.trace("a segment that is too low is retried soon, and a late failure is not");
+    stock(&mut t);
+    t.take(NAME, 3, "values");
+    let n = t.counter_ask("segments");
+    let answer = t.counter_serve(n).with(json!({ "first": "1010" }));
+    t.counter_reply(n, &answer, "nothing");
+    t.pass(16);
+    let n = t.counter_ask("segments");
+    t.counter_grant(n, "kept");
+    t.counter_reply(n, &Answer::NONE, "nothing");
+    t.take(NAME, 99, "values");
+    t.counter_ask("segments");
+
+    let mut t = book.trace("a refused contact backs off");
+    t.op("counter_contact", ANY);
+    for pause in [15, 31, 62] {
+        let n = t.counter_ask("evidence");
+        t.counter_reply(n, &Answer::refusal("unauthorized"), "nothing");
+        t.pass(pause);
+        t.counter_poll("nothing");
+        t.pass(1);
+    }
+    t.supply("evidence");
 }
 
 pub(crate) fn fork(book: &mut Book) {

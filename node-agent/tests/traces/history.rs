@@ -229,4 +229,17 @@ fn old_clusters(book: &mut Book) {
     t.refuse_next("release", "invalid_request", "nothing");
     t.refuse_next("release", "wrong_token", "nothing");
     t.exchange("release", "stopped");
+
+    let mut t = book.trace("a release believes no wrong_token about the old token alone");
+    t.connect();
+    t.ask("renew");
+    t.step(60_000);
+    t.op("stop", "nothing");
+    for refusals in [1, 2] {
+        for _ in 0..refusals {
+            t.refuse_next("release", "invalid_request", "nothing");
+        }
+        t.refuse_next("release", "wrong_token", "nothing");
+    }
+    t.refuse_next("release", "wrong_token", "stopped");
 }

@@ -6,8 +6,17 @@ use serde_json::json;
 use crate::cluster::{Answer, CODES};
 use crate::script::{ANY, Book, START_MS, Scenario};
 
-pub(crate) const ALL: &[Scenario] =
-    &[first_lease, retries, late_replies, losses, refusals, strange_answers, unusable, releases];
+pub(crate) const ALL: &[Scenario] = &[
+    first_lease,
+    retries,
+    late_replies,
+    losses,
+    refusals,
+    strange_answers,
+    unusable,
+    releases,
+    early_renewals,
+];
 
 fn first_lease(book: &mut Book) {
     let mut t = book.trace("a first lease is renewed when it is due");
@@ -335,4 +344,36 @@ fn releases(book: &mut Book) {
     let n = t.ask("acquire");
     t.op("stop", "nothing");
     t.refuse(n, "not_yet", "stopped");
+
+    let mut t = book.trace("only a coordinator's answer ends a release");
+    t.connect();
+    t.op("stop", "nothing");
+    for body in [r#"{"epoch":7}"#, r#"{"open":false}"#] {
+        let n = t.ask("release");
+        t.reply(n, &Answer::raw(200, body), "nothing");
+    }
+    t.exchange("release", "stopped");
+}
+
+fn early_renewals(book: &mut Book) {
+    let mut t = book.trace("a near ceiling does not hurry a retry");
+    t.connect();
+    t.step(25_000);
+    t.pass(1000);
+    t.poll("renew");
+    t.pass(1000);
+    t.poll("nothing");
+    t.renew();
+
+    let mut t = book.trace("an overtaken retry does not put off the renewal that is under way");
+    t.cluster.stamps = false;
+    t.connect();
+    let (first, retry) = (t.ask("renew"), t.ask("renew"));
+    t.pass(500);
+    t.grant(first, "extended");
+    t.step(25_000);
+    t.pass(2000);
+    t.poll("renew");
+    t.grant(retry, "extended");
+    t.renew();
 }
