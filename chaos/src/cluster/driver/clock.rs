@@ -29,41 +29,31 @@ impl From<Skew> for Setting {
     }
 }
 
-/// A setting, and the true times between which the driver may have used it.
-#[derive(Debug)]
-struct Span {
-    setting: Setting,
-    sent: WallTime,
-    replaced: Option<WallTime>,
-}
-
-/// Oldest first.
+/// Oldest first, each with the true time at which the driver had confirmed the next.
 #[derive(Debug, Default)]
-pub(super) struct Settings(Vec<Span>);
+pub(super) struct Settings(Vec<(Setting, Option<WallTime>)>);
 
 impl Settings {
     /// A setting is about to be sent. Until it is confirmed, the driver may use the last one too.
-    pub(super) fn begin(&mut self, setting: Setting, now: WallTime) {
-        self.0.push(Span { setting, sent: now, replaced: None });
+    pub(super) fn begin(&mut self, setting: Setting) {
+        self.0.push((setting, None));
     }
 
     pub(super) fn confirm(&mut self, now: WallTime) {
-        if let [.., earlier, _] = self.0.as_mut_slice() {
-            earlier.replaced = Some(now);
+        if let [.., (_, replaced), _] = self.0.as_mut_slice() {
+            *replaced = Some(now);
         }
     }
 
-    /// The lowest and the highest reading that an agent can have used between two true times.
+    /// The lowest and the highest reading that an agent can have used during a request.
+    ///
+    /// A thread may be held up between reading the setting and reading the time. So each setting
+    /// that it can have met counts for the whole request.
     pub(super) fn shown(&self, asked: WallTime, answered: WallTime) -> (WallTime, WallTime) {
         let earliest = asked - READING_LASTS;
-        let spans = self.0.iter().rev();
-        let ranges = spans.take_while(|span| span.replaced.is_none_or(|at| at >= earliest)).map(
-            // No setting runs backwards, so its extremes are at the ends.
-            |Span { setting, sent, replaced }| {
-                let last = replaced.map_or(answered, |at| at.min(answered));
-                (setting.read(earliest.max(*sent)), setting.read(last))
-            },
-        );
+        let met = self.0.iter().rev().take_while(|(_, end)| end.is_none_or(|at| at >= earliest));
+        // No setting runs backwards, so its extremes are at the ends.
+        let ranges = met.map(|(setting, _)| (setting.read(earliest), setting.read(answered)));
         ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
     }
 }
@@ -92,14 +82,14 @@ mod tests {
     #[test]
     fn the_old_setting_counts_only_until_the_new_one_is_confirmed() {
         let mut settings = Settings::default();
-        settings.begin(Setting::TRUE, at(1000));
+        settings.begin(Setting::TRUE);
         settings.confirm(at(1001));
         assert_eq!(shown(&settings, 1100, 1105), (1099, 1105));
 
-        settings.begin(Skew::step(-500).into(), at(2000));
+        settings.begin(Skew::step(-500).into());
         assert_eq!(shown(&settings, 2005, 2008), (1504, 2008));
         settings.confirm(at(2010));
-        assert_eq!(shown(&settings, 1990, 2020), (1500, 2010));
+        assert_eq!(shown(&settings, 1990, 2020), (1489, 2020));
         assert_eq!(shown(&settings, 2012, 2020), (1511, 1520));
     }
 }

@@ -78,7 +78,7 @@ impl Host {
     pub(super) fn set_clock(&self) -> bool {
         let is_system = lock(&self.has_system_clock);
         let setting = if *is_system { Setting::TRUE } else { self.machine.skew().into() };
-        lock(&self.settings).begin(setting, SystemClock.wall());
+        lock(&self.settings).begin(setting);
         self.link.ask(CLOCK_TAG, &Request::Clock(setting));
         lock(&self.settings).confirm(SystemClock.wall());
         !*is_system
