@@ -80,6 +80,25 @@ fn dead_hung_and_cut_off_endpoints_are_passed_over() {
 }
 
 #[test]
+fn counters_pass_over_dead_and_hung_endpoints() {
+    let ((_bound, dead), (silent, hung), (good, url)) = (dead_port(), listen(), listen());
+    let grant = async || r#"{"first":"7","count":1}"#;
+    let router = axum::Router::new()
+        .route("/v1/counters/c/segments", axum::routing::post(grant))
+        .route("/v1/evidence", axum::routing::post(async || "{}"));
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    good.set_nonblocking(true).unwrap();
+    runtime.spawn(async {
+        axum::serve(tokio::net::TcpListener::from_std(good).unwrap(), router).await
+    });
+    let builder = Agent::builder([dead, hung, url]).counters_only().connect_timeout(LONG);
+    let counter = builder.connect_blocking().unwrap().counter("c");
+    assert_eq!(runtime.block_on(counter.next_timeout(LONG)), Ok(7));
+    silent.set_nonblocking(true).unwrap();
+    assert!(silent.accept().is_ok(), "the hung endpoint was never tried");
+}
+
+#[test]
 fn an_answer_that_is_slower_than_the_next_attempt_still_renews() {
     let mock = Mock::start();
     mock.books().delay = SHORT_TTL / 2;
