@@ -32,8 +32,7 @@ func (a *Agent) NextID() (id int64, err error) {
 			return 0, err
 		}
 	}
-	id, _ = w.At(run.First)
-	return id, nil
+	return w.IDAt(run.First), nil
 }
 
 // NextFenced is like [Agent.NextID], and also gives the ID's epoch and worker.
@@ -42,7 +41,8 @@ func (a *Agent) NextFenced() (Fenced, error) {
 	if err != nil {
 		return Fenced{}, err
 	}
-	id, worker := w.At(run.First)
+	id := w.IDAt(run.First)
+	_, worker, _, _ := w.Layout.Decode(uint64(id))
 	return Fenced{ID: id, Epoch: w.Epoch(), Worker: worker}, nil
 }
 
@@ -105,8 +105,7 @@ func (a *Agent) NextIDContext(ctx context.Context) (int64, error) {
 		}
 		w, run, halt = a.minter.Wait(1, ctx.Done())
 	}
-	id, _ := w.At(run.First)
-	return id, nil
+	return w.IDAt(run.First), nil
 }
 
 func (a *Agent) mint(want uint64) (*mint.Window, mint.Run, error) {

@@ -21,7 +21,7 @@ func System() Now {
 	return Now{Wall: WallOf(t), Mono: Mono(t.Sub(start))}
 }
 
-// SystemMono reads only the monotonic clock, at half the cost.
+// SystemMono reads only the monotonic clock.
 func SystemMono() Mono {
 	return Mono(time.Since(start))
 }

@@ -31,9 +31,12 @@ func (r Run) last() Cursor { return r.First + Cursor(r.Len-1) }
 
 // Space is the arithmetic of the IDs of some workers in one layout. It is pure.
 type Space struct {
-	positionMask, sequenceMask, perTick uint64
-	timeShift, sequenceBits             uint8
-	workerIsLowest                      bool
+	positionMask, perTick   uint64
+	timeShift, sequenceBits uint8
+	workerIsLowest          bool
+	// In the usual lease, of one worker above the sequence, an ID is its cursor plus offset.
+	isPlain bool
+	offset  uint64
 	// starts is the number of positions at which a tick may start.
 	starts uint64
 	// Workers rise, and each is within the layout.
@@ -48,7 +51,8 @@ func newSpace(l layout.Layout, workers []uint32) Space {
 	sequence := uint64(1) << l.SequenceBits()
 	s := Space{
 		positionMask:   1<<l.TimeShift() - 1,
-		sequenceMask:   sequence - 1,
+		isPlain:        len(workers) == 1 && !l.WorkerIsLowest(),
+		offset:         uint64(workers[0]) << l.SequenceBits(),
 		perTick:        uint64(len(workers)) * sequence,
 		timeShift:      uint8(l.TimeShift()),
 		sequenceBits:   uint8(l.SequenceBits()),
@@ -97,25 +101,32 @@ func (s *Space) startTick(c Cursor, tick layout.Tick, want, random uint64) Run {
 	return Run{Cursor(uint64(tick)<<(s.timeShift&63) | position), min(want, s.perTick-position)}
 }
 
-// At gives the ID at c, and its worker.
-func (s *Space) At(c Cursor) (id int64, worker uint32) {
+// IDAt gives the ID at c.
+func (s *Space) IDAt(c Cursor) int64 {
+	if s.isPlain {
+		return int64(uint64(c) + s.offset)
+	}
+	return s.idAmongWorkers(c)
+}
+
+// idAmongWorkers stays out of line, so that IDAt is small enough to be inlined.
+//
+//go:noinline
+func (s *Space) idAmongWorkers(c Cursor) int64 {
 	position := uint64(c) & s.positionMask
 	var low uint64
-	if s.workerIsLowest {
-		count := uint64(len(s.Workers))
-		worker = s.Workers[position%count]
-		low = position/count<<(s.timeShift-s.sequenceBits) | uint64(worker)
+	if count := uint64(len(s.Workers)); s.workerIsLowest {
+		low = position/count<<(s.timeShift-s.sequenceBits) | uint64(s.Workers[position%count])
 	} else {
-		worker = s.Workers[position>>(s.sequenceBits&63)]
-		low = uint64(worker)<<(s.sequenceBits&63) | position&s.sequenceMask
+		low = uint64(s.Workers[position>>s.sequenceBits])<<s.sequenceBits | position&(1<<s.sequenceBits-1)
 	}
-	return int64(uint64(c) - position + low), worker
+	return int64(uint64(c) - position + low)
 }
 
 // Write puts the IDs of run at the start of out.
 func (s *Space) Write(run Run, out []int64) {
 	for i := range out[:run.Len] {
-		out[i], _ = s.At(run.First + Cursor(i))
+		out[i] = s.IDAt(run.First + Cursor(i))
 	}
 }
 

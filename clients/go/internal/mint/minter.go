@@ -9,11 +9,10 @@ import (
 )
 
 const (
-	// longestShortcut bounds what the monotonic clock cannot see: a step of the wall clock, or a
-	// suspend through which it stood still.
-	longestShortcut = 50 * time.Microsecond
-	// One position in this many tries a shortcut. Calls that come seldom would only pay for it.
-	tryShortcutEvery = 64
+	// A shortcut lasts for this many milliseconds of the wall clock.
+	shortcutMs = 100
+	// There is no shortcut unless the deadline is at least this far off.
+	shortcutMargin = time.Second
 
 	// A wait gives up when the clock has not moved for this long.
 	stallLimit = 100 * time.Millisecond
@@ -30,10 +29,11 @@ const DefaultBackwardStep = 10 * time.Millisecond
 
 // Minter gives a Generator a clock, and waits out short delays.
 //
-// While calls follow closely on the system's clocks, a window keeps a shortcut: a monotonic time
-// until which it is certainly still the same tick, and still before the deadline. Until then a mint
-// reads one clock, not two, and its compare-and-swap fails on a sealed lease as any other does.
-// Uniqueness does not rest on this: a shortcut only lets a mint stay in a tick that was checked.
+// Of the two clocks, a mint needs the monotonic one only for the deadline. So where the system's wall
+// clock can be read alone, a mint that has found the deadline far off opens a shortcut. For the next
+// 100 ms of the wall clock, mints make every other check, and take the deadline as met. To pass it
+// unseen, the wall clock would have to step back by most of a second or more, into those very
+// 100 ms, with no call and no look at the status meanwhile. Uniqueness does not rest on the deadline.
 type Minter struct {
 	Generator *Generator
 	// Now reads the agent's clocks.
@@ -47,7 +47,7 @@ type Minter struct {
 // NewMinter makes a minter that reads source, or the system's clocks if that is nil. An agent for
 // counters only has no workers.
 func NewMinter(g *Generator, source clock.Source, maxBackwardStep time.Duration, hasWorkers bool) *Minter {
-	m := &Minter{Generator: g, Now: clock.System, takesShortcuts: source == nil, hasWorkers: hasWorkers,
+	m := &Minter{Generator: g, Now: clock.System, takesShortcuts: source == nil && clock.HasCheapWall, hasWorkers: hasWorkers,
 		maxBackwardStep: maxBackwardStep}
 	if source != nil {
 		m.Now = func() clock.Now { return clock.Read(source) }
@@ -57,38 +57,51 @@ func NewMinter(g *Generator, source clock.Source, maxBackwardStep time.Duration,
 
 // Try mints up to want IDs of one tick, and never waits. Want is at least 1.
 func (m *Minter) Try(want uint64) (*Window, Run, Halt) {
-	var isBusy bool
-	if w := m.Generator.Current(); w != nil {
-		if until := clock.Mono(w.shortcut.Load()); until != 0 {
-			now := clock.SystemMono()
-			if now < until {
-				if run := w.claimMore(0, want); run.Len > 0 {
-					return w, run, Halt{}
-				}
-			}
-			isBusy = now.Since(until) < longestShortcut
-			w.shortcut.Store(0)
-		}
+	w := m.Generator.Current()
+	if w == nil {
+		return m.tryWithBothClocks(want)
 	}
-	w, run, halt := m.Generator.Claim(want, m.Now)
-	if halt.Cause == None && m.takesShortcuts && (isBusy || (run.First+1)%tryShortcutEvery == 0) {
-		keepShortcut(w, run)
-	} else if halt.Cause == NoLease && !m.hasWorkers {
-		halt.Cause = NoWorker
+	from := clock.Wall(w.shortcut.Load())
+	if from == 0 {
+		return m.tryWithBothClocks(want)
 	}
-	return w, run, halt
+	seen := w.Load()
+	var run Run
+	switch wall := clock.SystemWall(); {
+	case wall-from >= shortcutMs:
+	case w.isInTick(seen, wall):
+		// This needs no check, since a cursor is only ever in a tick that passed them all.
+		run = w.continueTick(seen, want)
+	default:
+		run, _ = w.Plan(seen, clock.Now{Wall: wall}, want)
+	}
+	if run.Len > 0 && !w.Commit(seen, run) {
+		run = w.claimWithin(run, want)
+	}
+	if run.Len == 0 {
+		return m.tryWithBothClocks(want)
+	}
+	return w, run, Halt{}
 }
 
-// keepShortcut lets mints stay in the tick of run, for as long as that surely lasts.
-func keepShortcut(w *Window, run Run) {
-	// In this order, a pause between the two readings can only shorten the shortcut.
-	before, now := clock.SystemMono(), time.Now()
-	tick, _ := w.tickOf(run.First)
-	if left := w.Layout.TimeOf(tick + 1).Time().Sub(now); left > 0 && left <= w.Layout.TickLength() {
-		// An eighth is held back, since on some systems only the wall clock is slewed.
-		until := before.Add(min(left-left/8, longestShortcut))
-		w.shortcut.Store(uint64(min(until, w.Deadline())))
+func (m *Minter) tryWithBothClocks(want uint64) (*Window, Run, Halt) {
+	var now clock.Now
+	w, run, halt := m.Generator.Claim(want, func() clock.Now {
+		now = m.Now()
+		return now
+	})
+	if halt.Cause == NoLease && !m.hasWorkers {
+		halt.Cause = NoWorker
 	}
+	if w != nil && m.takesShortcuts {
+		if halt.Cause != None || w.Deadline().Since(now.Mono) < shortcutMargin {
+			now.Wall = 0
+		}
+		if w.shortcut.Load() != uint64(now.Wall) {
+			w.shortcut.Store(uint64(now.Wall))
+		}
+	}
+	return w, run, halt
 }
 
 // Wait is like Try, but waits out a used-up tick or a small backward step. It gives up when done,
@@ -142,6 +155,10 @@ func (m *Minter) IsDelay(halt Halt) bool {
 // Halt says why a call that waits would fail now, if it would. An agent for counters only has no
 // halt until it is shut down.
 func (m *Minter) Halt() Halt {
+	// The agent's own goroutine comes here every 100 ms, so a shortcut cannot outlive an idle spell.
+	if w := m.Generator.Current(); w != nil {
+		w.shortcut.Store(0)
+	}
 	halt := m.Generator.Check(m.Now)
 	if m.IsDelay(halt) || halt.Cause == NoLease && !m.hasWorkers {
 		return Halt{}

@@ -16,7 +16,7 @@ type Window struct {
 	cursor atomic.Uint64
 	_      [120]byte
 
-	// shortcut belongs to the Minter.
+	// shortcut is the wall time at which the Minter's shortcut was opened, or zero.
 	shortcut atomic.Uint64
 	// These three only rise, so a goroutine that reads an old value errs on the safe side.
 	epoch, ceiling, deadline atomic.Uint64
@@ -37,7 +37,7 @@ type Window struct {
 // Load gives the cursor. A mint is Load, a reading of the clock, Plan and Commit, in that order.
 func (w *Window) Load() Cursor { return Cursor(w.cursor.Load()) }
 
-// commit takes run, unless the cursor has moved on from seen.
+// Commit takes run, unless the cursor has moved on from seen.
 func (w *Window) Commit(seen Cursor, run Run) bool {
 	return w.cursor.CompareAndSwap(uint64(seen), uint64(run.last()))
 }
@@ -53,21 +53,20 @@ func (w *Window) claim(want uint64, readClock func() clock.Now) (Run, Halt) {
 		if halt.Cause != None || w.Commit(seen, run) {
 			return run, halt
 		}
-		// Reading the clock again would give the other goroutine time to win again.
-		tick, _ := w.tickOf(run.First)
-		if run = w.claimMore(tick, want); run.Len > 0 {
+		if run = w.claimWithin(run, want); run.Len > 0 {
 			return run, Halt{}
 		}
 	}
 }
 
-// claimMore takes up to want more positions of the cursor's tick, if that is no earlier than
-// earliest. The caller has just checked the deadline. The window needs no check, since a cursor is
-// only ever in a tick that passed it.
-func (w *Window) claimMore(earliest layout.Tick, want uint64) Run {
+// claimWithin takes up to want positions in the tick of a planned run that another goroutine has
+// taken first. Reading the clock again would give that goroutine time to win again.
+func (w *Window) claimWithin(planned Run, want uint64) Run {
+	tick, _ := w.tickOf(planned.First)
 	for {
 		seen := w.Load()
-		if tick, used := w.tickOf(seen); !used || tick < earliest {
+		// The special cursors fail this test too: their top bit lies above every tick.
+		if last, _ := w.tickOf(seen); last != tick {
 			return Run{}
 		}
 		if run := w.continueTick(seen, want); run.Len == 0 || w.Commit(seen, run) {
@@ -76,7 +75,7 @@ func (w *Window) claimMore(earliest layout.Tick, want uint64) Run {
 	}
 }
 
-// plan says what may be minted after seen at now. It changes nothing.
+// Plan says what may be minted after seen at now. It changes nothing.
 func (w *Window) Plan(seen Cursor, now clock.Now, want uint64) (Run, Halt) {
 	if seen == sealed {
 		return Run{}, Halt{Cause: LeaseLost}
@@ -120,6 +119,12 @@ func (w *Window) Plan(seen Cursor, now clock.Now, want uint64) (Run, Halt) {
 	}
 	random := Scatter(uint64(tick) ^ bits.RotateLeft64(w.firstEpoch, -20))
 	return w.startTick(seen, tick, want, random), Halt{}
+}
+
+// isInTick says whether wall lies in the tick of the ID at c.
+func (w *Window) isInTick(c Cursor, wall clock.Wall) bool {
+	tick, used := w.tickOf(c)
+	return used && uint64(wall-w.origin)-uint64(tick)*w.tickMs < w.tickMs
 }
 
 // until gives a halt that lasts until tick starts.

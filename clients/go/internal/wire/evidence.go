@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode/utf16"
@@ -81,13 +80,8 @@ func (e *Evidence) Header() string {
 }
 
 func (e *Evidence) asciiJSON() string {
-	var text, ascii strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(e); err != nil {
-		panic("flakelease: evidence holds only strings and numbers: " + err.Error())
-	}
-	for _, unit := range utf16.Encode([]rune(strings.TrimSpace(text.String()))) {
+	var ascii strings.Builder
+	for _, unit := range utf16.Encode([]rune(string(encode(e)))) {
 		if ' ' <= unit && unit <= '~' {
 			ascii.WriteByte(byte(unit))
 		} else {

@@ -4,6 +4,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 
 	"flakelease/internal/clock"
@@ -57,11 +58,17 @@ type Post struct {
 
 // NewPost encodes a request. Its body is one of this package's, and evidence may be nil.
 func NewPost(path string, body any, evidence *Evidence) Post {
-	encoded, err := json.Marshal(body)
-	if err != nil {
+	return Post{Path: path, Body: encode(body), Evidence: evidence.Header()}
+}
+
+func encode(value any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
 		panic("flakelease: a request holds only strings and numbers: " + err.Error())
 	}
-	return Post{Path: path, Body: encoded, Evidence: evidence.Header()}
+	return bytes.TrimSpace(text.Bytes())
 }
 
 // IsName says whether a pool's or a counter's name is fit for a path, where anything else could
