@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from snowflake import SnowflakeGenerator
+from snowflake import SnowflakeGenerator  # type: ignore[import-untyped]
 from sonyflake_turbo import SonyFlake
 
 import flakelease

@@ -1,5 +1,4 @@
-//! The base classes of `Agent` and `Counter`. Each has one method that gives a number with no line
-//! of Python run, and that leaves every other case to the subclass.
+//! The base classes of `Agent` and `Counter`, which hold each process's Rust agent and counter.
 
 use flakelease_agent::{Agent, Counter};
 use pyo3::prelude::*;
@@ -30,26 +29,9 @@ impl AgentBase {
         Self(Slot::new())
     }
 
-    /// Return the next ID.
-    ///
-    /// It waits out a used-up tick and a small backward step of the clock, and raises MintError
-    /// at once while the agent is halted. With a timeout, it waits that long for any of these.
-    #[pyo3(signature = (*, timeout = None))]
-    fn next_id<'py>(
-        slf: &Bound<'py, Self>,
-        timeout: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        if timeout.is_none()
-            && let Some(id) = slf.get()._try_next_id()
-        {
-            return Ok(id.into_pyobject(slf.py())?.into_any());
-        }
-        slf.call_method1("_next_id_slowly", (timeout,))
-    }
-
     /// The next ID, if there is one to be had at once. An ancestor's agent refuses by itself.
     #[inline]
-    fn _try_next_id(&self) -> Option<i64> {
+    pub(crate) fn _try_next_id(&self) -> Option<i64> {
         self.0.latest()?.0.try_next_id().ok().map(i64::from)
     }
 
@@ -80,27 +62,9 @@ impl CounterBase {
         Self(Slot::new())
     }
 
-    /// Return the next value.
-    ///
-    /// If the agent holds none, it waits for the cluster for up to the timeout, and then raises
-    /// CounterError. With no timeout that is 5 s, after which calls fail at once until the cluster
-    /// answers again.
-    #[pyo3(signature = (*, timeout = None))]
-    fn next<'py>(
-        slf: &Bound<'py, Self>,
-        timeout: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        if timeout.is_none()
-            && let Some(value) = slf.get()._try_next()
-        {
-            return Ok(value.into_pyobject(slf.py())?.into_any());
-        }
-        slf.call_method1("_next_slowly", (timeout,))
-    }
-
     /// The next value, if the agent holds one. An ancestor's counter refuses by itself.
     #[inline]
-    fn _try_next(&self) -> Option<u64> {
+    pub(crate) fn _try_next(&self) -> Option<u64> {
         self.0.latest()?.try_next().ok()
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use flakelease_agent::{ApiError, ConnectError, CounterError, Failure, MintError};
 use pyo3::prelude::*;
 
-/// The arguments of `flakelease._errors.from_cause`.
+/// What a `MintError` of Python's holds.
 pub(crate) struct Fault {
     cause: &'static str,
     message: String,
@@ -37,10 +37,14 @@ impl Fault {
             .with_refusal(refusal)
     }
 
+    /// This runs no line of Python, for the reason that [`crate::fast`] gives.
     pub(crate) fn into_exception(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-        let retry_after = self.retry_after.as_ref().map(Duration::as_secs_f64);
-        let arguments = (self.cause, self.message, self.code, retry_after);
-        py.import("flakelease._errors")?.call_method1("from_cause", arguments)
+        let kinds = py.import("flakelease._errors")?.getattr("BY_CAUSE")?;
+        let kind = kinds.get_item(self.cause).or_else(|_| kinds.get_item("unknown"))?;
+        let exception = kind.call1((self.message,))?;
+        exception.setattr("code", self.code)?;
+        exception.setattr("retry_after", self.retry_after.as_ref().map(Duration::as_secs_f64))?;
+        Ok(exception)
     }
 }
 

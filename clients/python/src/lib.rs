@@ -13,7 +13,8 @@
 //! | `source` | the settings from which a process starts its agent |
 //! | `session` | one process's agent |
 //! | `stock` | one process's handle on a counter |
-//! | `bases` | the base classes of `Agent` and `Counter`, with their fast paths |
+//! | `bases` | the base classes of `Agent` and `Counter` |
+//! | `fast` | the two methods that give a number with no line of Python run |
 //! | `pending` | a Rust future, for Python to poll |
 //! | `fault` | Rust's errors as Python's |
 //! | `logs` | `tracing` events, queued for `logging` |
@@ -21,6 +22,7 @@
 
 mod bases;
 mod clock;
+mod fast;
 mod fault;
 mod layout;
 mod logs;
@@ -42,6 +44,7 @@ mod native {
     use crate::{
         bases::{AgentBase, CounterBase},
         clock::{Clock, monotonic},
+        fast::with_fast_path,
         layout::Layout,
         logs::take_logs,
         pending::Pending,

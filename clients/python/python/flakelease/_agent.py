@@ -20,6 +20,7 @@ DEFAULT_BACKWARD_STEP = 0.01
 _READY_POLL = 0.005
 
 
+@_native.with_fast_path
 class Agent(_native.AgentBase):
     """Mints IDs in this process, under a lease that a thread of its own keeps.
 
@@ -116,6 +117,16 @@ class Agent(_native.AgentBase):
     async def connect_async(self) -> None:
         """Like connect(), for asyncio."""
         await run_async(again_if_forked(self._connect))
+
+    def next_id(self, *, timeout: Seconds | None = None) -> int:
+        """Return the next ID.
+
+        It waits out a used-up tick and a small backward step of the clock, and raises MintError
+        at once while the agent is halted. With a timeout, it waits that long for any of these.
+        """
+        _arguments.timeout(timeout)
+        minted = self._try_next_id()
+        return run(self._ids(1, timeout))[0] if minted is None else minted
 
     async def next_id_async(self, *, timeout: Seconds | None = None) -> int:
         """Like next_id(), for asyncio."""
@@ -216,11 +227,6 @@ class Agent(_native.AgentBase):
     def _shutdown(self) -> Steps[bool]:
         self._source = _native.Source.ended()
         return outcome(self._start(self._source).shutdown())
-
-    def _next_id_slowly(self, timeout: Seconds | None) -> int:
-        _arguments.timeout(timeout)
-        minted = self._try_next_id()
-        return run(self._ids(1, timeout))[0] if minted is None else minted
 
     def _ids(self, count: int, timeout: Seconds | None) -> Steps[list[int]]:
         count, limit = _arguments.count(count), _arguments.timeout(timeout)

@@ -20,6 +20,7 @@ _DEFAULT_WAIT = 5.0
 Silences = dict[tuple[int, str], tuple[int, _native.Stock]]
 
 
+@_native.with_fast_path
 class Counter(_native.CounterBase):
     """Hands out a counter's values: short integers that no other agent or process is given.
 
@@ -43,6 +44,15 @@ class Counter(_native.CounterBase):
         session = self._agent._running()
         return self._stock(session, self._name).held() if session else 0
 
+    def next(self, *, timeout: Seconds | None = None) -> int:
+        """Return the next value.
+
+        If the agent holds none, it waits for the cluster for up to the timeout, and then raises
+        CounterError. With no timeout that is 5 s, after which calls fail at once until the cluster
+        answers again.
+        """
+        return run(self._values(1, timeout))[0]
+
     async def next_async(self, *, timeout: Seconds | None = None) -> int:
         """Like next(), for asyncio."""
         _arguments.timeout(timeout)
@@ -62,9 +72,6 @@ class Counter(_native.CounterBase):
 
     def __repr__(self) -> str:
         return f"<flakelease.Counter {self._name!r}>"
-
-    def _next_slowly(self, timeout: Seconds | None) -> int:
-        return run(self._values(1, timeout))[0]
 
     def _values(self, count: int, timeout: Seconds | None) -> Steps[list[int]]:
         count, limit = _arguments.count(count), _arguments.timeout(timeout)

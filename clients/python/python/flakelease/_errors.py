@@ -127,18 +127,10 @@ class Forked(Exception):
     """
 
 
-_BY_CAUSE = {
+# The native module finds the class for each of the Rust agent's errors here.
+BY_CAUSE: dict[str, type[Exception]] = {
     kind.cause: kind
     for base in (MintError, CounterError, ConnectError)
     for kind in base.__subclasses__()
-    if kind.cause != MintError.cause
 }
-
-
-def from_cause(cause: str, message: str, code: str | None, retry_after: float | None) -> Exception:
-    """Make the exception for an error of the Rust agent's. The native module calls this."""
-    if cause == "forked":
-        return Forked()
-    error = _BY_CAUSE.get(cause, MintError)(message)
-    error.code, error.retry_after = code, retry_after
-    return error
+BY_CAUSE |= {"forked": Forked, MintError.cause: MintError}

@@ -1,4 +1,3 @@
-from datetime import timedelta
 from typing import Any, Generic, TypeVar, final
 
 from typing_extensions import Self, disjoint_base
@@ -18,21 +17,17 @@ __all__ = [
     "shut_down_all",
     "take_logs",
     "to_prometheus",
+    "with_fast_path",
 ]
 
 _T = TypeVar("_T")
+_Class = TypeVar("_Class", bound=type[AgentBase] | type[CounterBase])
 
 VERSION: str
 
 @disjoint_base
 class AgentBase:
     def __new__(cls, *_args: Any, **_kwargs: Any) -> Self: ...
-    def next_id(self, *, timeout: float | timedelta | None = None) -> int:
-        """Return the next ID.
-
-        It waits out a used-up tick and a small backward step of the clock, and raises MintError
-        at once while the agent is halted. With a timeout, it waits that long for any of these.
-        """
     def _try_next_id(self) -> int | None: ...
     def _running(self) -> Session | None: ...
     def _start(self, source: Source) -> Session: ...
@@ -41,13 +36,6 @@ class AgentBase:
 @disjoint_base
 class CounterBase:
     def __new__(cls, *_args: Any, **_kwargs: Any) -> Self: ...
-    def next(self, *, timeout: float | timedelta | None = None) -> int:
-        """Return the next value.
-
-        If the agent holds none, it waits for the cluster for up to the timeout, and then raises
-        CounterError. With no timeout that is 5 s, after which calls fail at once until the cluster
-        answers again.
-        """
     def _try_next(self) -> int | None: ...
     def _stock(self, session: Session, name: str) -> Stock: ...
 
@@ -110,3 +98,4 @@ def process_number() -> int: ...
 def shut_down_all() -> Pending[bool]: ...
 def take_logs() -> list[tuple[int, str]]: ...
 def to_prometheus(agents: list[tuple[Session, str]]) -> str: ...
+def with_fast_path(subclass: _Class) -> _Class: ...

@@ -29,7 +29,7 @@ from .testing import FakeAgent
 __all__ = ["SnowflakeField", "get_agent"]
 
 _KEYS = {*inspect.signature(Agent.__init__).parameters, "fake", "layout"} - {"self", "lazy"}
-_FIELD_DEFAULTS = {"blank": True, "editable": False}
+_FIELD_DEFAULTS: dict[str, Any] = {"blank": True, "editable": False}
 
 _agents: dict[str, Agent] = {}
 
@@ -57,7 +57,8 @@ def _new_agent(options: Mapping[str, Any], pool: str) -> Agent:
     known = sorted(key.upper() for key in _KEYS)
     if unknown := [key for key in options if key not in known]:
         raise ValueError(f"unknown key {unknown[0]!r}: use {', '.join(known)}")
-    arguments = {key.lower(): value for key, value in options.items()} | {"pool": pool}
+    arguments = {key.lower(): value for key, value in options.items()}
+    arguments["pool"] = pool
     layout = arguments.pop("layout", "twitter")
     if _arguments.switch("FAKE", arguments.pop("fake", False)):
         return FakeAgent(layout, clock=arguments.get("clock"), pool=pool)

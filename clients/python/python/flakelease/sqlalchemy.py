@@ -37,5 +37,6 @@ def snowflake_column(
 ) -> MappedColumn[int]:
     """Return a mapped BIGINT column with that default. Other arguments go to mapped_column()."""
     names = args[:1] if args and isinstance(args[0], str) else ()
-    items = *names, BigInteger, snowflake_default(agent), *args[len(names) :]
-    return mapped_column(*items, **({"autoincrement": False} | kwargs))
+    items: list[Any] = [*names, BigInteger, snowflake_default(agent), *args[len(names) :]]
+    kwargs.setdefault("autoincrement", False)
+    return mapped_column(*items, **kwargs)
