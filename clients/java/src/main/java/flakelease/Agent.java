@@ -18,8 +18,6 @@ import java.util.List;
  * interrupted thread fails with the reason {@code INTERRUPTED}, and leaves the thread interrupted.
  */
 public final class Agent implements AutoCloseable {
-    private static final Minter.Reader<Void> ID =
-            (window, first, nothing, from) -> window.space.idAt(first);
     private static final Minter.Reader<long[]> IDS =
             (window, first, ids, from) -> window.space.write(first, ids, from);
     // The epoch is read once the ID is taken, so an ID beyond an old ceiling has the new epoch.
@@ -29,12 +27,19 @@ public final class Agent implements AutoCloseable {
     };
 
     private final Minter minter;
+    // These three are the minter's. Each pointer that a mint follows adds to its cost.
+    private final Generator generator;
+    private final Clocks clocks;
+    private final boolean onSystemClock;
     private final Shared shared;
     private final Refill refill;
     private final Runnable shutdown;
 
     Agent(Shared shared, Refill refill, Runnable shutdown) {
         this.minter = shared.minter;
+        this.generator = minter.generator;
+        this.clocks = minter.clocks;
+        this.onSystemClock = clocks.isSystem();
         this.shared = shared;
         this.refill = refill;
         this.shutdown = shutdown;
@@ -63,8 +68,9 @@ public final class Agent implements AutoCloseable {
      * @throws MintException at once, while the agent is halted
      */
     public long nextId() {
-        long id = minter.tryOne();
-        return id >= 0 ? id : afterWait(minter.mint(1, ID, null, 0));
+        // The clock comes first, so that the loads that follow overlap with its arithmetic.
+        long id = onSystemClock ? generator.mintAt(System.currentTimeMillis(), clocks) : -1;
+        return id >= 0 ? id : afterWait(minter.mint(1, Minter.ID, null, 0));
     }
 
     /**
@@ -132,7 +138,7 @@ public final class Agent implements AutoCloseable {
     public Filled tryFill(long[] ids) {
         if (ids.length == 0) {
             orThrow(minter.halt());
-            return new Filled(0, minter.generator.current.epoch);
+            return new Filled(0, generator.current.epoch);
         }
         Filled[] filled = new Filled[1];
         orThrow(minter.tryMint(ids.length, (window, first, out, from) -> {

@@ -14,20 +14,18 @@ final class Clocks {
         }
     };
 
-    /** Whether the two clocks run together, so that time passes on both or on neither. */
-    final boolean runTogether;
     private final Clock clock;
     /** {@code nanoTime} may be negative, and may wrap around. */
     private final long origin;
 
     Clocks(Clock clock) {
-        this(clock, clock == SYSTEM);
+        this.clock = clock;
+        origin = clock.nanoTime();
     }
 
-    Clocks(Clock clock, boolean runTogether) {
-        this.clock = clock;
-        this.runTogether = runTogether;
-        origin = clock.nanoTime();
+    /** The system's two clocks run together, but for steps. Another pair need not. */
+    boolean isSystem() {
+        return clock == SYSTEM;
     }
 
     long wall() {

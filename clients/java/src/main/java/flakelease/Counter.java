@@ -112,7 +112,10 @@ public final class Counter {
     private int fillFromStock(long[] values, int from) {
         int done = from;
         while (done < values.length && stock.held() >= values.length - done) {
-            done += stock.take(values, done);
+            Stock.Range run = stock.take(values.length - done);
+            for (int i = 0; run != null && i < run.count(); i++) {
+                values[done++] = run.first + i;
+            }
         }
         return done;
     }

@@ -17,12 +17,13 @@ import java.util.Arrays;
  * <li>Each lease has a cursor of its own, so a paused thread cannot take a later lease's for it.
  * </ul>
  *
- * <p>Every mint reads the wall clock. On the system's clocks, one that finds the very millisecond
- * in which the deadline was last seen to be far off does not read the monotonic clock too: under a
- * millisecond has passed. A wall clock that stands still or steps back could hide more. So the
- * check is forgotten at any other reading, and each time that the agent's thread looks. What is
- * left is a pause of the whole process past its deadline, with a step back of the same length to
- * the millisecond. The rest of one tick can then be minted, and that is still inside the window.
+ * <p>Every mint reads the wall clock. On the system's clocks a single ID takes a shortcut: if it
+ * finds the very millisecond in which the deadline was last seen to be far off, under a millisecond
+ * has passed, and it need not read the monotonic clock too. A wall clock that stands still or steps
+ * back could hide more. So the check is forgotten at any other reading, and each time that the
+ * agent's thread looks. What is left is a pause of the whole process past its deadline, with a step
+ * back of the same length to the millisecond. The rest of one tick can then be minted, and that is
+ * still inside the window.
  *
  * <p>An adoption keeps the window and its cursor, so no mint notices it. It writes the new epoch
  * before it raises the ceiling, and a mint reads the epoch after it has taken its ID. So an ID
@@ -45,17 +46,7 @@ final class Generator {
     long claim(Window window, int want, Clocks clocks) {
         while (true) {
             long seen = window.load();
-            long wall = clocks.wall();
-            long first = Space.NONE;
-            if (clocks.runTogether && window.wasCheckedAt(wall)) {
-                first = window.claimWithin(window.space.layout.ticksAt(wall), want);
-            }
-            if (first != Space.NONE) {
-                return first;
-            }
-            long mono = clocks.mono();
-            window.noteCheck(wall, mono);
-            first = plan(window, seen, wall, mono);
+            long first = checkAndPlan(window, seen, clocks.wall(), clocks.mono());
             if (first < 0 || window.commit(seen, first, want)) {
                 return first;
             }
@@ -65,6 +56,25 @@ final class Generator {
                 return first;
             }
         }
+    }
+
+    /**
+     * The shortcut: one ID at the reading {@code wall}, or a negative number. That reading is older
+     * than the cursor, so a failure here says nothing, and {@link #claim} must decide.
+     */
+    long mintAt(long wall, Clocks clocks) {
+        Window window = current;
+        if (window == null) {
+            return Space.NONE;
+        }
+        long id = window.mintIfChecked(wall);
+        if (id != Space.NONE) {
+            return id;
+        }
+        long seen = window.load();
+        long first = checkAndPlan(window, seen, wall, clocks.mono());
+        id = first < 0 ? Space.NONE : window.space.idAt(first);
+        return first >= 0 && window.commit(seen, first, 1) ? id : Space.NONE;
     }
 
     /** The first cursor that may be minted after {@code seen}, or a halt. It changes nothing. */
@@ -160,6 +170,11 @@ final class Generator {
         Window window = current;
         long tick = window == null ? Space.NONE : window.lastTick();
         return tick == Space.NONE ? Times.NONE : window.space.layout.timeOf(tick);
+    }
+
+    private long checkAndPlan(Window window, long seen, long wall, long mono) {
+        window.noteCheck(wall, mono);
+        return plan(window, seen, wall, mono);
     }
 
     private static long until(Reason reason, Layout layout, long tick, long wall) {

@@ -32,6 +32,8 @@ public final class Layout {
             "discord", DISCORD, "instagram", INSTAGRAM, "sonyflake", SONYFLAKE, "js53", JS53);
     private static final Pattern FIELDS = Pattern.compile(
             "time:(\\d{1,3}),(worker|sequence):(\\d{1,3}),(?!\\2)(?:worker|sequence):(\\d{1,3})");
+    /** The JDK would also read the digits of other scripts. */
+    private static final Pattern DECIMAL = Pattern.compile("[+-]?[0-9]++");
     private static final int MAX_FIELD_BITS = 31;
     private static final long MAX_TICK_MS = 10_000;
 
@@ -151,9 +153,10 @@ public final class Layout {
      */
     public IdParts decode(long id) {
         long tick = id >>> timeShift;
-        if (tick >= endTick) {
-            throw new IllegalArgumentException(id + " is not an ID of the layout " + this
-                    + ", whose IDs run from 0 to " + ((endTick << timeShift) - 1));
+        if (id < 0) {
+            throw outOfRange(Long.toString(id));
+        } else if (tick >= endTick) {
+            throw new IllegalArgumentException(id + " has too many bits for the layout " + this);
         }
         long worker = id >>> (workerIsLowest ? 0 : sequenceBits) & maxWorker();
         long sequence = id >>> (workerIsLowest ? workerBits : 0) & (1L << sequenceBits) - 1;
@@ -166,15 +169,14 @@ public final class Layout {
      * @throws IllegalArgumentException if the text is not an ID of this layout
      */
     public IdParts parse(String id) {
+        if (!DECIMAL.matcher(id).matches()) {
+            throw new IllegalArgumentException(
+                    Json.quote(id) + " is not a Snowflake ID: expected decimal digits");
+        }
         try {
-            // The JDK would also read the digits of other scripts.
-            if (id.chars().allMatch(c -> c < 0x80)) {
-                return decode(Long.parseLong(id));
-            }
-            throw new NumberFormatException("not ASCII");
+            return decode(Long.parseLong(id));
         } catch (NumberFormatException e) {
-            throw new IllegalArgumentException(Json.quote(id) + " is not a Snowflake ID: expected "
-                    + "decimal digits, from 0 to " + Long.MAX_VALUE, e);
+            throw outOfRange(id);
         }
     }
 
@@ -237,6 +239,11 @@ public final class Layout {
         }
         boolean fits = time.getEpochSecond() < Long.MAX_VALUE / 1000;
         return fits ? time.toEpochMilli() : Long.MAX_VALUE;
+    }
+
+    private static IllegalArgumentException outOfRange(String id) {
+        return new IllegalArgumentException(
+                id + " is not a Snowflake ID: IDs run from 0 to " + Long.MAX_VALUE);
     }
 
     private static String tickRule(Duration tick) {

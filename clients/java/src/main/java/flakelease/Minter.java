@@ -6,6 +6,7 @@ import java.util.concurrent.locks.LockSupport;
 /** Gives the generator a clock, and waits out short delays. */
 final class Minter {
     static final long DEFAULT_BACKWARD_STEP = 10 * Times.MILLISECOND;
+    static final Reader<Void> ID = (window, first, nothing, from) -> window.space.idAt(first);
 
     /** A wait gives up when the clock has not moved for this long. */
     private static final long STALL_LIMIT = 100 * Times.MILLISECOND;
@@ -35,12 +36,8 @@ final class Minter {
 
     /** One ID, or a {@link Halt}. It never waits. */
     long tryOne() {
-        Window window = generator.current;
-        if (window == null) {
-            return withoutLease();
-        }
-        long first = generator.claim(window, 1, clocks);
-        return first < 0 ? first : window.space.idAt(first);
+        long id = clocks.isSystem() ? generator.mintAt(clocks.wall(), clocks) : Space.NONE;
+        return id >= 0 ? id : tryMint(1, ID, null, 0);
     }
 
     /** Mints up to {@code want} IDs, and gives what {@code reader} does, or a {@link Halt}. */

@@ -22,6 +22,9 @@ final class Space {
     final Layout layout;
     /** Rising, and each within the layout. */
     final int[] workers;
+    // A mint would have to follow one more pointer to find these three in the layout.
+    private final long originMs;
+    private final long tickMs;
     private final int timeShift;
     private final long positionMask;
     private final long perTick;
@@ -36,6 +39,8 @@ final class Space {
         }
         this.layout = layout;
         this.workers = workers.clone();
+        originMs = layout.originMs;
+        tickMs = layout.tickMs;
         timeShift = layout.timeShift;
         positionMask = (1L << timeShift) - 1;
         perTick = (long) workers.length << layout.sequenceBits;
@@ -72,6 +77,12 @@ final class Space {
     /** The run after {@code cursor}; {@link #NONE} unless that is in {@code tick} and has room. */
     long continueTick(long cursor, long tick) {
         return cursor >= 0 && cursor >>> timeShift == tick && !endsTick(cursor) ? cursor + 1 : NONE;
+    }
+
+    /** Whether {@code cursor} is in the tick that {@code wall} falls in, and not at its end. */
+    boolean hasRoomAt(long cursor, long wall) {
+        long intoTick = wall - (originMs + (cursor >>> timeShift) * tickMs);
+        return cursor >= 0 && intoTick >= 0 && intoTick < tickMs && !endsTick(cursor);
     }
 
     /**

@@ -17,13 +17,17 @@ final class Stock {
     private static final Range[] EMPTY = {};
 
     /** Both ends are included, since the last value may be {@link Long#MAX_VALUE}. */
-    private static final class Range {
+    static final class Range {
         final long first;
         final long last;
 
         Range(long first, long last) {
             this.first = first;
             this.last = last;
+        }
+
+        long count() {
+            return last - first + 1;
         }
     }
 
@@ -47,21 +51,18 @@ final class Stock {
         }
     }
 
-    /** Writes consecutive values from index {@code from}, which is in range, and gives how many. */
-    int take(long[] values, int from) {
+    /** Up to {@code most} consecutive values, which is at least 1; null if there are none. */
+    Range take(long most) {
         while (true) {
             long seen = cursor.get();
             Range segment = after(seen);
             if (segment == null) {
-                return 0;
+                return null;
             }
             long first = Math.max(seen + 1, segment.first);
-            int count = (int) Math.min(values.length - from - 1, segment.last - first) + 1;
-            if (cursor.compareAndSet(seen, first + count - 1)) {
-                for (int i = 0; i < count; i++) {
-                    values[from + i] = first + i;
-                }
-                return count;
+            long last = first + Math.min(most - 1, segment.last - first);
+            if (cursor.compareAndSet(seen, last)) {
+                return new Range(first, last);
             }
         }
     }

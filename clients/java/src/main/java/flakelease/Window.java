@@ -74,9 +74,22 @@ final class Window {
         }
     }
 
-    /** Whether a mint in the millisecond {@code wall} has found the deadline to be far off. */
-    boolean wasCheckedAt(long wall) {
-        return wall == checkedWall;
+    /**
+     * The next ID of the cursor's tick, if {@code wall} lies in that tick, and a mint in that very
+     * millisecond has found the deadline to be far off. Otherwise {@link Space#NONE}.
+     */
+    long mintIfChecked(long wall) {
+        long seen = cursor;
+        while (wall == checkedWall && space.hasRoomAt(seen, wall)) {
+            // After the swap, the fields that this needs would have to be loaded again.
+            long id = space.idAt(seen + 1);
+            long found = (long) CURSOR.compareAndExchange(this, seen, seen + 1);
+            if (found == seen) {
+                return id;
+            }
+            seen = found;
+        }
+        return Space.NONE;
     }
 
     /** A mint has read both clocks. Its check replaces the last one, whatever it found. */

@@ -1,0 +1,36 @@
+package flakelease;
+
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.logging.Handler;
+import java.util.logging.LogRecord;
+import java.util.logging.Logger;
+
+/** Collects what the library logs. */
+final class LogLines extends Handler implements AutoCloseable {
+    private final Logger logger = Logger.getLogger("flakelease");
+    private final List<String> lines = new CopyOnWriteArrayList<>();
+
+    LogLines() {
+        logger.addHandler(this);
+    }
+
+    boolean has(String part) {
+        return lines.stream().anyMatch(line -> line.contains(part));
+    }
+
+    @Override
+    public void publish(LogRecord line) {
+        lines.add(line.getMessage());
+    }
+
+    @Override
+    public void flush() {
+        // Nothing is buffered.
+    }
+
+    @Override
+    public void close() {
+        logger.removeHandler(this);
+    }
+}
