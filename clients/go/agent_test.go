@@ -82,7 +82,7 @@ func TestALazyAgentSaysWhyItWaitsAndThenMints(t *testing.T) {
 	defer agent.Close()
 	for want, handler := range map[string]http.HandlerFunc{
 		"answered with 502":       answer(502, "Bad Gateway"),
-		"answered with 307":       http.RedirectHandler(elsewhere.URL+"/v1/pools/default/leases", 307).ServeHTTP,
+		"answered with 302":       http.RedirectHandler(elsewhere.URL+"/v1/pools/default/leases", http.StatusFound).ServeHTTP,
 		"it is not a JSON object": answer(200, strings.Repeat(" ", 1<<20)+"{}"),
 		"no (unauthorized)":       refuse("unauthorized", ""),
 	} {

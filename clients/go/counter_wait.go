@@ -44,6 +44,9 @@ func (c *Counter) fillSlowly(ctx context.Context, values []int64, mode waitMode)
 	if !wire.IsName(c.name) {
 		return counterErrorf(ErrUnknownCounter, "%.128q is not a counter's name: %s", c.name, nameRule)
 	}
+	if b := c.agent.backing; b.FillCounter != nil && !b.Registry.IsClosed() {
+		return b.FillCounter(c.name, values)
+	}
 	call := shortCall{c.agent, c.enter(), mode, time.Now()}
 	defer c.agent.backing.Registry.Leave(call.entry)
 	for err == nil {
@@ -61,8 +64,6 @@ func (c shortCall) untilHeld(ctx context.Context, count uint64) error {
 	switch {
 	case registry.IsClosed():
 		return counterErrorf(ErrShutDown, "%v", mint.Halt{Cause: mint.ShutDown})
-	case c.backing.Supply != nil:
-		return c.backing.Supply(c.entry, count)
 	case c.mode == waitNever:
 		registry.Ask(c.entry, 0)
 		if outlook, _ := c.entry.Outlook.Load(); outlook.Failure != nil {

@@ -53,7 +53,7 @@ func NewCluster(layout flakelease.Layout, clock flakelease.Clock) *Cluster {
 		counters: map[string]*fakeCounter{},
 	}
 	c.agent = backing.NewAgent(backing.Backing{
-		Shared: c.shared, Registry: c.registry, Shutdown: c.shutdown, Supply: c.supply,
+		Shared: c.shared, Registry: c.registry, Shutdown: c.shutdown, FillCounter: c.fill,
 	}).(*flakelease.Agent)
 	c.Grant()
 	return c

@@ -5,7 +5,6 @@ import (
 
 	"flakelease"
 	"flakelease/internal/clock"
-	"flakelease/internal/driver"
 )
 
 // fakeCounter has the values from next up to end left.
@@ -48,23 +47,26 @@ func (c *Cluster) counter(name string) *fakeCounter {
 	return c.counters[name]
 }
 
-// supply tops the stock up to exactly count values, so that a change shows in the next call.
-func (c *Cluster) supply(entry *driver.Entry, count uint64) error {
+// fill keeps no values in the agent's stock. So a change shows in the next call, and calls that
+// race for the last value in hand leave no gap.
+func (c *Cluster) fill(name string, values []int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	fail := func(cause error, why string) error {
-		return &flakelease.CounterError{Err: cause, Message: fmt.Sprintf("counter %q %s", entry.Name, why)}
+		return &flakelease.CounterError{Err: cause, Message: fmt.Sprintf("counter %q %s", name, why)}
 	}
-	switch counter, needed := c.counter(entry.Name), clock.Excess(count, entry.Stock.Held()); {
+	counter := c.counter(name)
+	switch {
 	case c.isUnreachable:
 		return fail(flakelease.ErrCounterUnavailable, "has no values: the fake cluster is unreachable")
 	case counter.isDeleted:
 		return fail(flakelease.ErrUnknownCounter, "does not exist")
-	case clock.Excess(counter.end, counter.next) < needed:
+	case clock.Excess(counter.end, counter.next) < uint64(len(values)):
 		return fail(flakelease.ErrCounterExhausted, "is exhausted")
-	case needed > 0:
-		c.registry.Grant(func() { entry.Stock.Add(counter.next, needed) })
-		counter.next += needed
+	}
+	for i := range values {
+		values[i] = int64(counter.next)
+		counter.next++
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ type Backing struct {
 	Registry *driver.Registry
 	// Shutdown ends minting, and then waits for the release until its context ends.
 	Shutdown func(context.Context) error
-	// Supply is set only for a fake. It tops the counter's stock up to count values, or says why not.
-	Supply func(entry *driver.Entry, count uint64) error
+	// FillCounter is set only for a fake. It gives a counter's next values, or says why not.
+	FillCounter func(name string, values []int64) error
 }
 
 // Package flakelease sets these, which take or give its own types.

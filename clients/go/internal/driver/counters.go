@@ -125,7 +125,7 @@ func (d *counterDriver) onExchange(e exchange[counter.Request]) {
 	request, reply, now := e.request, e.request.Read(e.answer), d.Shared.Minter.Now()
 	d.inFlight--
 	d.route.note(e.endpoint, reply.Failure)
-	d.Registry.Grant(func() {
+	d.Registry.unlessClosed(func() {
 		if d.keeper.OnReply(now, request, reply) {
 			d.Shared.Segments.Add(1)
 		}

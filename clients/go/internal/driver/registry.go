@@ -104,9 +104,8 @@ func (r *Registry) Close() {
 	}
 }
 
-// Grant runs add, which may add to a stock, unless the registry is closed. So no value is given
-// once Close has returned.
-func (r *Registry) Grant(add func()) {
+// unlessClosed runs add, which may add to a stock. So no value is given once Close has returned.
+func (r *Registry) unlessClosed(add func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.IsClosed() {
