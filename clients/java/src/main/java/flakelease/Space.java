@@ -22,16 +22,13 @@ final class Space {
     final Layout layout;
     /** Rising, and each within the layout. */
     final int[] workers;
-    // A mint would have to follow one more pointer to find these three in the layout.
-    private final long originMs;
-    private final long tickMs;
+    /** What turns a cursor into its ID by an OR, if anything does; otherwise {@link #NONE}. */
+    final long onlyWorker;
     private final int timeShift;
     private final long positionMask;
     private final long perTick;
     /** A tick starts at a position below this. */
     private final long starts;
-    /** What turns a cursor into its ID by an OR, if anything does; otherwise {@link #NONE}. */
-    private final long onlyWorker;
 
     Space(Layout layout, int[] workers) {
         if (!fits(layout, workers)) {
@@ -39,8 +36,6 @@ final class Space {
         }
         this.layout = layout;
         this.workers = workers.clone();
-        originMs = layout.originMs;
-        tickMs = layout.tickMs;
         timeShift = layout.timeShift;
         positionMask = (1L << timeShift) - 1;
         perTick = (long) workers.length << layout.sequenceBits;
@@ -77,12 +72,6 @@ final class Space {
     /** The run after {@code cursor}; {@link #NONE} unless that is in {@code tick} and has room. */
     long continueTick(long cursor, long tick) {
         return cursor >= 0 && cursor >>> timeShift == tick && !endsTick(cursor) ? cursor + 1 : NONE;
-    }
-
-    /** Whether {@code cursor} is in the tick that {@code wall} falls in, and not at its end. */
-    boolean hasRoomAt(long cursor, long wall) {
-        long intoTick = wall - (originMs + (cursor >>> timeShift) * tickMs);
-        return cursor >= 0 && intoTick >= 0 && intoTick < tickMs && !endsTick(cursor);
     }
 
     /**

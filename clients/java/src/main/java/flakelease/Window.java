@@ -32,6 +32,13 @@ final class Window {
     volatile long ceiling;
     volatile long deadline;
 
+    // These are here so that the usual mint reads no other object.
+    private final int timeShift;
+    private final long originMs;
+    private final long onlyWorker;
+    /** The sequence's mask if ticks last 1 ms, and one worker lies above the sequence; else 0. */
+    private final long usualSequence;
+
     /** The cursor of the last ID minted. */
     private volatile long cursor = Space.UNUSED;
     /** The cursor that sealing found. */
@@ -48,6 +55,11 @@ final class Window {
         ceiling = lease.layout.roundDown(lease.notAfter);
         this.above = above;
         this.deadline = deadline;
+        timeShift = lease.layout.timeShift;
+        originMs = lease.layout.originMs;
+        onlyWorker = space.onlyWorker;
+        boolean isUsual = onlyWorker != Space.NONE && lease.layout.tickMs == 1;
+        usualSequence = isUsual ? (1L << lease.layout.sequenceBits) - 1 : 0;
     }
 
     long load() {
@@ -80,16 +92,17 @@ final class Window {
      */
     long mintIfChecked(long wall) {
         long seen = cursor;
-        while (wall == checkedWall && space.hasRoomAt(seen, wall)) {
-            // After the swap, the fields that this needs would have to be loaded again.
-            long id = space.idAt(seen + 1);
-            long found = (long) CURSOR.compareAndExchange(this, seen, seen + 1);
-            if (found == seen) {
-                return id;
-            }
-            seen = found;
+        if (wall != checkedWall) {
+            return Space.NONE;
         }
-        return Space.NONE;
+        // This is claimWithin and idAt for the usual lease, which is worth a twentieth of a mint.
+        long next = seen + 1;
+        if (seen >= 0 && seen >>> timeShift == wall - originMs && (next & usualSequence) != 0
+                && CURSOR.compareAndSet(this, seen, next)) {
+            return next | onlyWorker;
+        }
+        long first = claimWithin(space.layout.ticksAt(wall), 1);
+        return first == Space.NONE ? Space.NONE : space.idAt(first);
     }
 
     /** A mint has read both clocks. Its check replaces the last one, whatever it found. */

@@ -41,6 +41,10 @@ class GeneratorTest implements Clock {
         return mono;
     }
 
+    private static Lease lease(long epoch) {
+        return new Lease(epoch, new int[] {1}, "", START, START + 30_000, 30_000, Layout.TWITTER);
+    }
+
     /** Mints as an agent on the system's clocks does. */
     private long mint() {
         long id = holder.generator.mintAt(minter.clocks.wall(), minter.clocks);
@@ -51,8 +55,7 @@ class GeneratorTest implements Clock {
     void grantAndMint() {
         Request request = holder.poll(new Now(wall, 0), () -> "token");
         // The epoch has its top bit set.
-        Lease lease =
-                new Lease(-2, new int[] {1}, "", START, START + 30_000, 30_000, Layout.TWITTER);
+        Lease lease = lease(-2);
         holder.onReply(new Now(wall, 0), request, new Reply(lease, "stamp", null));
         assertTrue(mint() > 0);
         monoReadings = 0;
@@ -134,14 +137,22 @@ class GeneratorTest implements Clock {
     }
 
     @Test
+    void theShortcutDoesNotTakeAnUnusedCursorForTheTickAfterTheLayoutsEnd() {
+        holder.generator.install(lease(9), DEADLINE);
+        wall = Layout.TWITTER.end().toEpochMilli();
+        for (int i = 0; i < 2; i++) {
+            assertEquals(LEASE_EXPIRED, Halt.reason(mint()));
+        }
+        assertEquals(Space.UNUSED, holder.generator.current.load());
+    }
+
+    @Test
     void epochsAreUnsigned() {
         Request renewal = holder.send(new Now(wall, 1), () -> "next");
         assertEquals("/v1/pools/p/leases/18446744073709551614/renew", renewal.path("p"));
         Checks.contains("\"epoch\":18446744073709551614,", renewal.evidence);
         for (long epoch : new long[] {5, -1}) {
-            Lease lease =
-                    new Lease(epoch, new int[] {1}, "", START, START + 30_000, 30_000,
-                            Layout.TWITTER);
+            Lease lease = lease(epoch);
             Effect effect = holder.onReply(new Now(wall, 2), renewal, new Reply(lease, "s", null));
             assertEquals(epoch == -1 ? Effect.Kind.ADOPT : Effect.Kind.NONE, effect.kind);
         }

@@ -104,10 +104,11 @@ class MintingTest {
         long first = ticking.nextId();
         wall.addAndGet(-8);
         rises(first, ticking.nextId());
-        // The call reads this clock twice.
-        wall.addAndGet(-2002);
+        wall.addAndGet(-2500);
         MintException error = fails(CLOCK_BEHIND, ticking::nextId);
-        contains("is 2s behind", error);
+        long behind = error.retryAfter().orElseThrow().toMillis();
+        assertEquals(2500, behind, 5);
+        contains("is " + behind + "ms behind", error);
         assertTrue(error.isTemporary());
     }
 
