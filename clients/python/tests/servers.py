@@ -95,6 +95,16 @@ class Cluster:
     def epochs(self, pool="default"):
         return [lease["epoch"] for lease in self.leases(pool)]
 
+    def are_closed(self, pool, epochs):
+        """Whether these leases are closed.
+
+        An empty pool would be too much to ask: a slow acquisition is repeated, and if the repeat
+        arrives after the release, it opens a lease that no agent holds.
+        """
+        epochs = {int(epoch) for epoch in epochs}
+        assert epochs
+        return not epochs & set(self.epochs(pool))
+
     def leader(self):
         done = self.attempt("status")
         return json.loads(done.stdout)["leader"] if done.returncode == 0 else None

@@ -49,8 +49,9 @@ def test_the_settings_reach_the_cluster(cluster, pool, connect):
 
 def test_a_with_block_releases_the_lease_and_ends_minting(cluster, pool, connect):
     with connect(lazy=True) as agent:
-        assert cluster.epochs(pool) == [agent.next_fenced().epoch]
-    assert cluster.leases(pool) == []
+        epoch = agent.next_fenced().epoch
+        assert cluster.epochs(pool) == [epoch]
+    assert cluster.are_closed(pool, [epoch])
     for call in agent.next_id, agent.next_fenced, agent.counter("any").next, agent.connect:
         with pytest.raises(flakelease.ShutDownError):
             call()
@@ -64,9 +65,9 @@ def test_an_agent_that_is_freed_releases_its_lease_and_its_files(cluster, pool):
 
     before = pollers()
     agent = flakelease.Agent(cluster.endpoints, pool=pool, connect_timeout=DEADLINE)
-    assert len(cluster.leases(pool)) == 1
+    epochs = cluster.epochs(pool)
     del agent
-    wait_for(lambda: cluster.leases(pool) == [] and pollers() <= before)
+    wait_for(lambda: cluster.are_closed(pool, epochs) and pollers() <= before)
 
 
 def test_a_lazy_agent_takes_its_lease_at_first_use(cluster, pool, connect):

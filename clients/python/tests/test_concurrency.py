@@ -42,11 +42,13 @@ def test_each_call_has_an_asyncio_form_that_never_blocks_the_loop(cluster, pool,
             ids = await asyncio.gather(*[agent.next_id_async() for _ in range(100)])
             ids += [*await agent.next_ids_async(20_000), (await agent.next_fenced_async()).id]
             values = await asyncio.gather(*[counter.next_async() for _ in range(100)])
-            return ids, values + await counter.next_values_async(900)
+            return ids, values + await counter.next_values_async(900), agent.status().epoch
 
     with mock.patch("flakelease._waiting.time", None):
-        ids, values = asyncio.run(main())
-    assert len(set(ids)) == 20_101 and len(set(values)) == 1000 and cluster.leases(pool) == []
+        ids, values, epoch = asyncio.run(main())
+    assert (
+        len(set(ids)) == 20_101 and len(set(values)) == 1000 and cluster.are_closed(pool, [epoch])
+    )
 
 
 def test_a_task_waits_out_a_halt_while_others_run():

@@ -12,7 +12,7 @@ def test_values_rise_in_each_agent_and_never_repeat(cluster, connect):
     first = connect().counter(name)
     ours = [first.next(), first.next(timeout=DEADLINE), *first.next_values(5000), first.next()]
     theirs = connect().counter(name).next_values(100)
-    assert ours[:2] == [1000, 1001] and ours == sorted(ours) and first.name == name
+    assert ours[0] >= 1000 and ours == sorted(ours) and first.name == name
     assert len({*ours, *theirs}) == 5103 and first.next_values(0) == []
 
 

@@ -81,10 +81,9 @@ class Trial:
         assert before and len(after) >= 4, "the workers did not restart after the death"
 
         # One that ended during the election may have had to leave its lease to lapse.
-        ended = {pid: part.unix_ms for pid, part in zip(pids, parts, strict=True)}
-        late = {pid for pid, ms in ended.items() if ms > self.election_ms}
-        holders = {int(lease["holder"].rpartition(":")[2]) for lease in self.cluster.leases()}
-        assert late and not late & holders, "a worker did not release its lease"
+        late = {part.worker for part in parts if part.unix_ms > self.election_ms}
+        held = {worker for lease in self.cluster.leases() for worker in lease["workers"]}
+        assert late and not late & held, "a process did not release its lease"
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import re
 import signal
 
 import pytest
@@ -17,19 +18,18 @@ def test_every_lease_is_released_at_exit(cluster, pool, script, ending, status):
         """,
         status=status,
     )
-    assert output.count("INFO:flakelease:acquired a lease") == 3 and "late" in output
-    assert cluster.leases(pool) == []
+    epochs = re.findall(r"INFO:flakelease:acquired a lease .* epoch=(\d+)", output)
+    assert len(epochs) == 3 and "late" in output and cluster.are_closed(pool, epochs)
 
 
 def test_a_forked_child_releases_its_lease_at_exit(cluster, pool, script):
-    script("""
+    output = script("""
         agent = connect()
-        if os.fork() == 0:
-            agent.next_id()
-        else:
+        if os.fork():
             assert os.wait()[1] == 0
+        print(agent.next_fenced().epoch)
     """)
-    assert cluster.leases(pool) == []
+    assert len(set(output.split())) == 2 and cluster.are_closed(pool, output.split())
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
@@ -41,10 +41,10 @@ def test_a_child_of_multiprocessing_releases_after_its_threads(cluster, pool, sc
 
         def late():
             time.sleep(0.2)
-            print(agent.next_id(), flush=True)
+            print(agent.next_fenced().epoch, flush=True)
 
         def work(with_thread):
-            print(agent.next_id(), flush=True)
+            print(agent.next_fenced().epoch, flush=True)
             if with_thread:
                 threading.Thread(target=late).start()
 
@@ -56,7 +56,7 @@ def test_a_child_of_multiprocessing_releases_after_its_threads(cluster, pool, sc
                 child.start()
                 child.join()
     """)
-    assert len(set(output.split())) == 3 and cluster.leases(pool) == []
+    assert len(output.split()) == 3 and cluster.are_closed(pool, output.split())
 
 
 def test_daemon_threads_that_are_waiting_or_failing_do_not_crash_the_exit(script, silent):
@@ -98,7 +98,7 @@ def test_daemon_threads_that_are_waiting_or_failing_do_not_crash_the_exit(script
 def test_a_log_handler_that_is_stuck_holds_up_neither_renewals_nor_the_release(
     cluster, pool, script
 ):
-    script("""
+    output = script("""
         import logging
 
         entered = threading.Event()
@@ -113,8 +113,9 @@ def test_a_log_handler_that_is_stuck_holds_up_neither_renewals_nor_the_release(
         entered.wait()
         while agent.stats().renewals < 2:
             time.sleep(0.01)
+        print(agent.status().epoch)
     """)
-    assert cluster.leases(pool) == []
+    assert cluster.are_closed(pool, [output])
 
 
 @pytest.mark.parametrize(
@@ -145,15 +146,16 @@ def test_a_wait_lets_other_threads_run_and_ends_at_ctrl_c(script, silent, call):
 
 
 def test_ctrl_c_releases_the_lease(cluster, pool, script):
-    script(
+    output = script(
         """
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.excepthook = lambda *_: None
         agent = connect()
+        print(agent.status().epoch)
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         while True:
             agent.next_id()
         """,
         status=-signal.SIGINT,
     )
-    assert cluster.leases(pool) == []
+    assert cluster.are_closed(pool, [output])

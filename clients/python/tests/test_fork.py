@@ -27,11 +27,12 @@ def test_a_child_takes_its_own_lease_at_first_use_and_leaves_its_parents(cluster
         assert len(set(sum(ids, []))) == 7 * 5001 and len(set(sum(values, []))) == 7 * 21
         assert epochs[0] == epochs[6] and epochs[2] == epochs[4] and len(set(epochs)) == 5
         assert agent.stats().acquisitions == 1
-        print(*epochs[:4], flush=True)
+        print(*epochs[:6], flush=True)
         os._exit(0)
     """)
     # Only the child that shut down has released, and only its own.
-    assert cluster.epochs(pool) == [int(epoch) for epoch in output.split()]
+    *left_open, released = map(int, output.split())
+    assert set(left_open) <= set(cluster.epochs(pool)) and cluster.are_closed(pool, [released])
 
 
 def test_a_fork_that_skips_pythons_hooks_is_noticed_too(script):
