@@ -27,6 +27,8 @@ final class Lease {
     }
 
     static Lease read(Fields body) {
+        // The agent knows its pool. The field only shows that the answer is a coordinator's.
+        body.string("pool");
         return new Lease(body.unsigned("epoch"), body.ints("workers"), body.string("holder"),
                 body.saturated("not_before_ms"), body.saturated("not_after_ms"),
                 body.saturated("ttl_ms"), readLayout(body.object("layout")));

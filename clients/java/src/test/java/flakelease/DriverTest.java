@@ -56,7 +56,7 @@ class DriverTest {
     @Test
     void anAnswerThatIsNotANodesIsExplainedAndRetried() {
         Map<String, String> answers = Map.of("502 <html>", "answered with 502", "307 go",
-                "answered with 307", "200 {}", "epoch is missing",
+                "answered with 307", "200 {}", "pool is missing",
                 "200 " + " ".repeat(2 << 20), "more than 1 MiB");
         node.script = call -> "500 x";
         try (Agent agent = node.builder().connectLazy()) {
