@@ -16,7 +16,9 @@ import (
 )
 
 func TestVectors(t *testing.T) {
-	lines, err := traces.Read("../traces/vectors.jsonl")
+	vectors, err := traces.Read("../traces/vectors.jsonl")
+	testkit.Must(t, err)
+	lines, err := vectors[0].Lines()
 	testkit.Must(t, err)
 	for _, line := range lines {
 		var out traces.Object

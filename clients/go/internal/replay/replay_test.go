@@ -18,24 +18,21 @@ func TestTraces(t *testing.T) {
 		if name := filepath.Base(path); name == "fork.jsonl" || name == "vectors.jsonl" {
 			continue
 		}
-		lines, err := traces.Read(path)
+		all, err := traces.Read(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for len(lines) > 0 {
-			end := 1
-			for end < len(lines) && lines[end].Op != "start" {
-				end++
-			}
-			t.Run(lines[0].Name, func(t *testing.T) {
+		for _, trace := range all {
+			t.Run(trace.Name, func(t *testing.T) {
+				lines, err := trace.Lines()
 				var agent player
-				for _, line := range lines[:end] {
-					if err := line.Check(agent.play(t, line)); err != nil {
-						t.Fatalf("%s, %v", filepath.Base(path), err)
-					}
+				for i := 0; err == nil && i < len(lines); i++ {
+					err = lines[i].Check(agent.play(t, lines[i]))
+				}
+				if err != nil {
+					t.Fatalf("%s, %v", filepath.Base(path), err)
 				}
 			})
-			lines = lines[end:]
 		}
 	}
 }

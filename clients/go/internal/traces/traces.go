@@ -31,21 +31,42 @@ type Line struct {
 // Object is a result, in the form of a line's Out.
 type Object = map[string]any
 
-// Read reads a file, and refuses a field that it does not know.
-func Read(path string) (lines []Line, err error) {
+// Trace is the lines from one start up to the next. The vectors are one trace with no name.
+type Trace struct {
+	Name string
+	// text has the lines as they are in the file, where the first has this number.
+	text  [][]byte
+	first int
+}
+
+// Read splits a file into its traces. It parses only their first lines, so that replaying one is quick.
+func Read(path string) (all []Trace, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("the traces come with a checkout of the whole repository: %w", err)
 	}
-	for decoder := newDecoder(data); decoder.More(); {
-		line := Line{Number: len(lines) + 1}
-		if err := decoder.Decode(&line); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", path, line.Number, err)
+	for i, text := range bytes.Split(bytes.TrimSpace(data), []byte("\n")) {
+		if i == 0 || bytes.HasPrefix(text, []byte(`{"op":"start"`)) {
+			var start Line
+			if err := json.Unmarshal(text, &start); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
+			}
+			all = append(all, Trace{Name: start.Name, first: i + 1})
 		}
-		lines = append(lines, line)
+		last := &all[len(all)-1]
+		last.text = append(last.text, text)
 	}
-	if len(lines) == 0 {
-		return nil, fmt.Errorf("%s is empty", path)
+	return all, nil
+}
+
+// Lines parses the trace, and refuses a field that it does not know.
+func (t Trace) Lines() ([]Line, error) {
+	lines := make([]Line, len(t.text))
+	for i, text := range t.text {
+		lines[i].Number = t.first + i
+		if err := newDecoder(text).Decode(&lines[i]); err != nil {
+			return nil, fmt.Errorf("line %d: %w", lines[i].Number, err)
+		}
 	}
 	return lines, nil
 }
