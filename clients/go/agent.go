@@ -17,12 +17,13 @@ const abandonLimit = time.Second
 // Agent mints IDs locally, under a lease that goroutines of its own keep. Make one for each process
 // and pool, share it freely, and Close it. Its IDs rise strictly, across goroutines and leases.
 type Agent struct {
-	// This repeats the backing's minter, one step closer to the fast path.
-	minter  *mint.Minter
-	backing backing.Backing
+	// These repeat the backing's, closer to the fast path.
+	generator *mint.Generator
+	minter    *mint.Minter
+	backing   backing.Backing
 }
 
-func newAgent(b backing.Backing) *Agent { return &Agent{b.Shared.Minter, b} }
+func newAgent(b backing.Backing) *Agent { return &Agent{b.Shared.Minter.Generator, b.Shared.Minter, b} }
 
 func init() {
 	backing.NewAgent = func(b backing.Backing) any { return newAgent(b) }
@@ -56,7 +57,7 @@ func Connect(ctx context.Context, config Config) (*Agent, error) {
 			ctx.Err(), failureError(running.LikeliestCause()))
 	}
 	var limit time.Duration
-	if agent.minter.Generator.Current() != nil {
+	if agent.generator.Current() != nil {
 		limit = abandonLimit
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

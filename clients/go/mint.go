@@ -26,9 +26,9 @@ type Fenced struct {
 //
 // While the agent is halted, it fails at once with a [*MintError].
 func (a *Agent) NextID() (id int64, err error) {
-	w, run, halt := a.minter.Try(1)
-	if halt.Cause != mint.None {
-		if w, run, err = a.wait(1); err != nil {
+	w, run := a.generator.ByShortcut(1)
+	if run.Len == 0 {
+		if w, run, err = a.mint(1); err != nil {
 			return 0, err
 		}
 	}
@@ -112,10 +112,6 @@ func (a *Agent) mint(want uint64) (*mint.Window, mint.Run, error) {
 	if w, run, halt := a.minter.Try(want); halt.Cause == mint.None {
 		return w, run, nil
 	}
-	return a.wait(want)
-}
-
-func (a *Agent) wait(want uint64) (*mint.Window, mint.Run, error) {
 	w, run, halt := a.minter.Wait(want, nil)
 	if halt.Cause != mint.None {
 		a.backing.Shared.CountFailedMint(halt.Cause)

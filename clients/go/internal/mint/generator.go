@@ -1,5 +1,6 @@
 // Package mint makes IDs inside the window of a lease, from any number of goroutines, with no
-// lock. Only the Minter reads a clock, and nothing here knows where a lease comes from.
+// lock. Only the Minter and the shortcut read a clock, and nothing here knows where a lease comes
+// from.
 //
 // Why an ID cannot repeat:
 //   - No other lease covers these workers in these ticks, and every mint checks its tick against

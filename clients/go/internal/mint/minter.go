@@ -9,11 +9,6 @@ import (
 )
 
 const (
-	// A shortcut lasts for this many milliseconds of the wall clock.
-	shortcutMs = 100
-	// There is no shortcut unless the deadline is at least this far off.
-	shortcutMargin = time.Second
-
 	// A wait gives up when the clock has not moved for this long.
 	stallLimit = 100 * time.Millisecond
 	// A long wait is broken up, since the clock may step forward again, or the agent shut down.
@@ -28,12 +23,6 @@ const (
 const DefaultBackwardStep = 10 * time.Millisecond
 
 // Minter gives a Generator a clock, and waits out short delays.
-//
-// Of the two clocks, a mint needs the monotonic one only for the deadline. So where the system's wall
-// clock can be read alone, a mint that has found the deadline far off opens a shortcut. For the next
-// 100 ms of the wall clock, mints make every other check, and take the deadline as met. To pass it
-// unseen, the wall clock would have to step back by most of a second or more, into those very
-// 100 ms, with no call and no look at the status meanwhile. Uniqueness does not rest on the deadline.
 type Minter struct {
 	Generator *Generator
 	// Now reads the agent's clocks.
@@ -57,49 +46,21 @@ func NewMinter(g *Generator, source clock.Source, maxBackwardStep time.Duration,
 
 // Try mints up to want IDs of one tick, and never waits. Want is at least 1.
 func (m *Minter) Try(want uint64) (*Window, Run, Halt) {
-	w := m.Generator.Current()
-	if w == nil {
-		return m.tryWithBothClocks(want)
+	if w, run := m.Generator.ByShortcut(want); run.Len > 0 {
+		return w, run, Halt{}
 	}
-	from := clock.Wall(w.shortcut.Load())
-	if from == 0 {
-		return m.tryWithBothClocks(want)
-	}
-	seen := w.Load()
-	var run Run
-	switch wall := clock.SystemWall(); {
-	case wall-from >= shortcutMs:
-	case w.isInTick(seen, wall):
-		// This needs no check, since a cursor is only ever in a tick that passed them all.
-		run = w.continueTick(seen, want)
-	default:
-		run, _ = w.Plan(seen, clock.Now{Wall: wall}, want)
-	}
-	if run.Len > 0 && !w.Commit(seen, run) {
-		run = w.claimWithin(run, want)
-	}
-	if run.Len == 0 {
-		return m.tryWithBothClocks(want)
-	}
-	return w, run, Halt{}
-}
-
-func (m *Minter) tryWithBothClocks(want uint64) (*Window, Run, Halt) {
 	var now clock.Now
 	w, run, halt := m.Generator.Claim(want, func() clock.Now {
 		now = m.Now()
 		return now
 	})
-	if halt.Cause == NoLease && !m.hasWorkers {
+	switch {
+	case halt.Cause == NoLease && !m.hasWorkers:
 		halt.Cause = NoWorker
-	}
-	if w != nil && m.takesShortcuts {
-		if halt.Cause != None || w.Deadline().Since(now.Mono) < shortcutMargin {
-			now.Wall = 0
-		}
-		if w.shortcut.Load() != uint64(now.Wall) {
-			w.shortcut.Store(uint64(now.Wall))
-		}
+	case halt.Cause == None && m.takesShortcuts:
+		w.openShortcut(now)
+	default:
+		w.closeShortcut()
 	}
 	return w, run, halt
 }
@@ -156,9 +117,7 @@ func (m *Minter) IsDelay(halt Halt) bool {
 // halt until it is shut down.
 func (m *Minter) Halt() Halt {
 	// The agent's own goroutine comes here every 100 ms, so a shortcut cannot outlive an idle spell.
-	if w := m.Generator.Current(); w != nil {
-		w.shortcut.Store(0)
-	}
+	m.Generator.Current().closeShortcut()
 	halt := m.Generator.Check(m.Now)
 	if m.IsDelay(halt) || halt.Cause == NoLease && !m.hasWorkers {
 		return Halt{}

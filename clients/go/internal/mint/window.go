@@ -16,7 +16,7 @@ type Window struct {
 	cursor atomic.Uint64
 	_      [120]byte
 
-	// shortcut is the wall time at which the Minter's shortcut was opened, or zero.
+	// shortcut is the wall time at which the shortcut was opened, or zero.
 	shortcut atomic.Uint64
 	// These three only rise, so a goroutine that reads an old value errs on the safe side.
 	epoch, ceiling, deadline atomic.Uint64
@@ -119,12 +119,6 @@ func (w *Window) Plan(seen Cursor, now clock.Now, want uint64) (Run, Halt) {
 	}
 	random := Scatter(uint64(tick) ^ bits.RotateLeft64(w.firstEpoch, -20))
 	return w.startTick(seen, tick, want, random), Halt{}
-}
-
-// isInTick says whether wall lies in the tick of the ID at c.
-func (w *Window) isInTick(c Cursor, wall clock.Wall) bool {
-	tick, used := w.tickOf(c)
-	return used && uint64(wall-w.origin)-uint64(tick)*w.tickMs < w.tickMs
 }
 
 // until gives a halt that lasts until tick starts.
