@@ -156,6 +156,19 @@ func TestAnAgentHaltsAtItsDeadlineAndResumesWithARenewal(t *testing.T) {
 	}
 }
 
+func TestMaxBackwardStepSaysWhichStepIsAHalt(t *testing.T) {
+	for setting, longest := range map[time.Duration]time.Duration{0: 10 * time.Millisecond, -1: 0, time.Second: time.Second} {
+		config, clock := configFor(newMock(t)), flakeleasetest.NewClock(someday)
+		config.Clock, config.MaxBackwardStep = clock, setting
+		agent := connect(t, config)
+		mustMint(t, agent.NextID)
+		clock.Set(someday.Add(-longest))
+		testkit.Must(t, agent.Status().Halt)
+		clock.Set(someday.Add(-longest - time.Millisecond))
+		testkit.WantError(t, agent.Status().Halt, flakelease.ErrClockBehind)
+	}
+}
+
 func TestShutdownEndsMintingEvenIfItsContextHasEnded(t *testing.T) {
 	t.Parallel()
 	node := newMock(t).override("release", hang)

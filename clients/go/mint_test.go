@@ -89,6 +89,10 @@ func TestMintingAllocatesNothing(t *testing.T) {
 	if least != 0 {
 		t.Errorf("3,000 calls made %v allocations", least)
 	}
+	agent = flakeleasetest.NewAgent()
+	if least := leastAllocations(func() { mustMint(t, agent.TryNextID) }); least != 0 {
+		t.Errorf("TryNextID made %v allocations", least)
+	}
 }
 
 // leastAllocations measures work three times, since the count is the whole process's.
