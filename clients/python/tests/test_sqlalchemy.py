@@ -45,3 +45,19 @@ def test_a_core_default_asks_a_function_for_the_agent_and_passes_on_a_halt():
     assert isinstance(failure.value.orig, flakelease.LeaseLostError)
     with pytest.raises(TypeError, match="an Agent"):
         snowflake_default("127.0.0.1")
+
+
+def test_an_insert_from_a_select_is_refused_unless_it_selects_the_ids():
+    column = sa.Column("id", sa.BigInteger, snowflake_default(FakeAgent()))
+    table = sa.Table("events", sa.MetaData(), column, sa.Column("x", sa.Integer))
+    copy = table.insert().from_select(["x"], sa.select(table.c.x))
+    with sa.create_engine("sqlite://").begin() as connection:
+        table.create(connection)
+        connection.execute(table.insert().values([{"x": 1}, {"x": 2}]))
+        for statement in copy, copy, sa.select(copy.returning(column).cte()):
+            with pytest.raises(sa.exc.StatementError, match="every new row of events the same ID"):
+                connection.execute(statement)
+        connection.execute(table.insert().from_select(["id"], sa.select(table.c.x)))
+        ids = connection.scalars(sa.select(column)).all()
+        assert len(ids) == len(set(ids)) == 4
+        assert connection.scalar(column.default) > max(ids)

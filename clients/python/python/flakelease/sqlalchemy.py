@@ -11,7 +11,8 @@ can be defined before the agent is, and tests can put a fake in its place.
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnDefault
+from sqlalchemy import BigInteger, ColumnDefault, Insert
+from sqlalchemy.exc import InvalidRequestError
 from sqlalchemy.orm import MappedColumn, mapped_column
 
 from . import _arguments
@@ -24,12 +25,35 @@ def snowflake_default(agent: Agent | Callable[[], Agent]) -> ColumnDefault:
     """Return a default for one column: Column("id", BigInteger, snowflake_default(agent)).
 
     While the agent is halted, an insert raises StatementError, whose `orig` is the MintError.
+    An Insert.from_select() that leaves the column to its default raises StatementError too.
     """
-    if isinstance(agent, Agent):
-        return ColumnDefault(lambda: agent.next_id())
-    if not callable(agent):
+    if not isinstance(agent, Agent) and not callable(agent):
         raise _arguments.wrong_type("agent", "an Agent, or a function that returns one", agent)
-    return ColumnDefault(lambda: agent().next_id())
+
+    def next_id(context: Any) -> int:
+        _refuse_insert_from_select(context)
+        return (agent if isinstance(agent, Agent) else agent()).next_id()
+
+    default: ColumnDefault = ColumnDefault(next_id)
+    return default
+
+
+def _refuse_insert_from_select(context: Any) -> None:
+    """SQLAlchemy calls a default only once for such a statement, however many rows it inserts."""
+    compiled, column = context.compiled, getattr(context, "current_column", None)
+    if compiled is None or column is None:
+        return
+    outermost = getattr(compiled.dml_compile_state, "statement", None)
+    for statement in outermost, *(cte.element for cte in compiled.ctes or ()):
+        if (
+            isinstance(statement, Insert)
+            and statement.select is not None
+            and statement.table.name == column.table.name
+        ):
+            raise InvalidRequestError(
+                f"from_select() would give every new row of {column.table.name} the same ID: "
+                "fetch the rows and insert them as a list, or select a value for the ID's column"
+            )
 
 
 def snowflake_column(
