@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from unittest import mock
 
 import django
 import pytest
 from django.conf import settings
+from django.core import checks, serializers
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection, models
+from django.db import IntegrityError, connection, models
 from django.forms import modelform_factory
 from django.test.utils import CaptureQueriesContext, override_settings
 
@@ -22,6 +24,7 @@ django.setup()
 class Order(models.Model):
     id = SnowflakeField(primary_key=True)
     note = models.TextField(blank=True)
+    code = models.IntegerField(null=True, blank=True, unique=True, editable=False)
 
     class Meta:
         app_label = "tests"
@@ -30,7 +33,7 @@ class Order(models.Model):
 class Line(models.Model):
     id = models.AutoField(primary_key=True)
     order = models.ForeignKey(Order, models.CASCADE)
-    public_id = SnowflakeField(unique=True, pool="lines")
+    public_id = SnowflakeField(null=True, pool="lines")
 
     class Meta:
         app_label = "tests"
@@ -72,6 +75,63 @@ def test_bulk_create_fills_keys_and_other_columns_and_keeps_given_values():
     assert Line.objects.create(order=orders[0], public_id=8).public_id == 8
 
 
+def test_an_upsert_gives_each_instance_the_id_of_its_row():
+    old = Order.objects.create(code=1)
+    upsert = {"update_conflicts": True, "unique_fields": ["code"], "update_fields": ["note"]}
+    new, same = Order.objects.bulk_create([Order(code=2), Order(code=1)], **upsert)
+    assert same.pk == old.pk and new.pk == Order.objects.get(code=2).pk
+
+    line = Line.objects.create(order=old)
+    upsert |= {"unique_fields": ["id"], "update_fields": ["order"]}
+    (moved,) = Line.objects.bulk_create([Line(id=line.id, order=new)], **upsert)
+    assert moved.public_id == line.public_id
+
+
+def test_a_save_with_the_key_of_a_row_updates_it_and_keeps_its_ids():
+    order = Order.objects.create()
+    line = Line.objects.create(order=order)
+    Order(pk=order.pk, note="changed").save()
+    assert Order.objects.get().note == "changed"
+    Line(pk=line.pk, order=order).save()
+    assert Line.objects.get().public_id == line.public_id
+
+
+def test_a_copy_cannot_store_an_id_again():
+    line = Line.objects.create(order=Order.objects.create())
+    line.pk, line._state.adding = None, True
+    with pytest.raises(IntegrityError, match="public_id"):
+        line.save()
+    line.public_id = None
+    line.save()
+    assert len(set(Line.objects.values_list("public_id"))) == 2
+
+
+def test_a_fixture_with_no_ids_gets_new_ones_and_keeps_stored_ones():
+    def load(model, **row):
+        (loaded,) = serializers.deserialize("python", [{"model": model, "fields": {}} | row])
+        loaded.save()
+
+    with mock.patch("django.apps.apps.get_model", {"order": Order, "line": Line}.get):
+        load("order")
+        order = Order.objects.get()
+        load("line", pk=1, fields={"order": order.pk})
+        first = Line.objects.get().public_id
+        load("line", pk=1, fields={"order": order.pk})
+    assert order.pk > 2**60 and first > 2**60 and Line.objects.get().public_id == first
+
+
+def test_a_fake_is_logged_and_fails_the_checks_for_deployment(caplog, silent):
+    def errors(deploy):
+        found = checks.run_checks(tags=["security"], include_deployment_checks=deploy)
+        return [message.id for message in found if message.id.startswith("flakelease")]
+
+    get_agent()
+    assert "can repeat" in caplog.text
+    assert (errors(deploy=False), errors(deploy=True)) == ([], ["flakelease.E002"])
+    with override_settings(FLAKELEASE={"ENDPOINTS": silent}):
+        assert errors(deploy=True) == []
+
+
 def test_a_halt_fails_the_save_and_writes_nothing():
     get_agent().revoke()
     with pytest.raises(flakelease.LeaseLostError):
@@ -86,7 +146,7 @@ def test_the_settings_make_a_real_agent_that_connects_at_the_first_save(cluster,
         worker = flakelease.parse(Order.objects.create().pk).worker
         (lease,) = cluster.leases(pool)
         assert (lease["holder"], lease["workers"]) == ("shop", [worker])
-    with override_settings(FLAKELEASE=real | {"FAKE": True, "LAYOUT": "js53"}):
+    with override_settings(FLAKELEASE={"FAKE": True, "LAYOUT": "js53"}):
         assert Order.objects.create().pk < 2**53
 
 
@@ -98,6 +158,7 @@ def test_the_settings_make_a_real_agent_that_connects_at_the_first_save(cluster,
         ({"ENDPOINT": "n1"}, "unknown key 'ENDPOINT'"),
         ({"ENDPOINTS": "n1", "TTL": "30s"}, "ttl"),
         ({"ENDPOINTS": "n1", "LAYOUT": "js53"}, "only with FAKE"),
+        ({"ENDPOINTS": "n1", "FAKE": True}, "both FAKE and ENDPOINTS"),
         ({"FAKE": "false"}, "FAKE must be a bool"),
     ],
 )
@@ -110,7 +171,8 @@ def test_a_bad_setting_fails_the_checks(setting, cause):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"primary_key": True}, {"pool": "p", "editable": True, "blank": False}]
+    "options",
+    [{}, {"primary_key": True}, {"unique": False}, {"pool": "p", "editable": True, "blank": False}],
 )
 def test_a_migration_has_only_what_was_given(options):
     assert SnowflakeField(**options).deconstruct()[1:] == (

@@ -6,12 +6,13 @@
         id = SnowflakeField(primary_key=True)
 
 The keys are Agent's arguments in capitals. For tests, {"FAKE": True} gives a FakeAgent instead, in
-the layout that "LAYOUT" names, and ignores the keys that need a cluster.
+the layout that "LAYOUT" names. It cannot be combined with "ENDPOINTS".
 """
 
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
-from django.db import models
+from django.db import connection, models
 from django.dispatch import receiver
 
 from . import _arguments
@@ -29,7 +30,8 @@ from .testing import FakeAgent
 __all__ = ["SnowflakeField", "get_agent"]
 
 _KEYS = {*inspect.signature(Agent.__init__).parameters, "fake", "layout"} - {"self", "lazy"}
-_FIELD_DEFAULTS: dict[str, Any] = {"blank": True, "editable": False}
+_FIELD_DEFAULTS: dict[str, Any] = {"blank": True, "editable": False, "unique": True}
+_FAKE_IS_UNSAFE = "FLAKELEASE has FAKE, so IDs and counters can repeat: use it only in tests"
 
 _agents: dict[str, Agent] = {}
 
@@ -61,7 +63,11 @@ def _new_agent(options: Mapping[str, Any], pool: str) -> Agent:
     arguments["pool"] = pool
     layout = arguments.pop("layout", "twitter")
     if _arguments.switch("FAKE", arguments.pop("fake", False)):
-        return FakeAgent(layout, clock=arguments.get("clock"), pool=pool)
+        if "ENDPOINTS" in options:
+            raise ValueError("it has both FAKE and ENDPOINTS: keep FAKE only in tests, and alone")
+        fake = FakeAgent(layout, clock=arguments.get("clock"), pool=pool)
+        logging.getLogger("flakelease").warning(_FAKE_IS_UNSAFE)
+        return fake
     if "LAYOUT" in options:
         raise ValueError("LAYOUT goes only with FAKE, since a real pool has its own")
     if "ENDPOINTS" not in options:
@@ -76,6 +82,13 @@ def _forget_agents(*, setting: str, **_others: object) -> None:
         _agents.clear()
 
 
+@checks.register(checks.Tags.security, deploy=True)
+def _check_not_fake(**_others: object) -> list[checks.CheckMessage]:
+    options = getattr(settings, "FLAKELEASE", None)
+    is_fake = isinstance(options, Mapping) and options.get("FAKE")
+    return [checks.Error(_FAKE_IS_UNSAFE, id="flakelease.E002")] if is_fake else []
+
+
 if TYPE_CHECKING:
     _BigIntegerField = models.BigIntegerField[int | None, int]
 else:
@@ -88,6 +101,7 @@ class SnowflakeField(_BigIntegerField):
     Minting at that time, and not in a default, keeps forms, checks and migrations away from the
     cluster. It also means that an instance which is made before a fork carries no ID into it.
 
+    It is unique unless you say otherwise, so a copied instance cannot store its ID again.
     pool replaces the one in the settings. A save raises MintError while the agent is halted.
     """
 
@@ -95,9 +109,6 @@ class SnowflakeField(_BigIntegerField):
 
     def __init__(self, *args: Any, pool: str | None = None, **kwargs: Any) -> None:
         self.pool = pool
-        if kwargs.get("primary_key"):
-            # With any default, Django inserts a new row and does not first try to update it.
-            kwargs.setdefault("default", None)
         super().__init__(*args, **(_FIELD_DEFAULTS | kwargs))
 
     def deconstruct(self) -> tuple[str, str, Sequence[Any], dict[str, Any]]:
@@ -106,8 +117,6 @@ class SnowflakeField(_BigIntegerField):
             kwargs.pop(key, None)
             if getattr(self, key) != default:
                 kwargs[key] = getattr(self, key)
-        if self.primary_key and self.default is None:
-            del kwargs["default"]
         if self.pool is not None:
             kwargs["pool"] = self.pool
         return name, path, args, kwargs
@@ -124,11 +133,32 @@ class SnowflakeField(_BigIntegerField):
             messages.append(checks.Error(str(error), obj=self, id="flakelease.E001"))
         return messages
 
-    def get_pk_value_on_save(self, instance: models.Model) -> int:
-        default: int | None = self.get_default()
-        return get_agent(self.pool).next_id() if default is None else default
+    @property
+    def db_returning(self) -> bool:
+        """After an upsert, the instance must have the ID of the row that was there already.
+
+        Django reads a key back only if the instance had none, so the key is minted in pre_save().
+        """
+        return bool(connection.features.can_return_columns_from_insert)
 
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
-        if add and getattr(model_instance, self.attname) is None:
+        if getattr(model_instance, self.attname) is None:
+            if not add:
+                # An instance that does not know its row's ID must not erase it.
+                return models.F(self.attname)
             setattr(model_instance, self.attname, get_agent(self.pool).next_id())
         return super().pre_save(model_instance, add)
+
+
+@receiver(models.signals.pre_save)
+def _fill_raw_save(*, instance: models.Model, raw: bool, using: str, **_others: object) -> None:
+    """A raw save, as by loaddata, skips the fields' pre_save(), and writes only one table."""
+    if not raw:
+        return
+    model = instance._meta.concrete_model or type(instance)
+    for field in model._meta.local_concrete_fields:
+        if isinstance(field, SnowflakeField) and getattr(instance, field.attname) is None:
+            row = model._base_manager.using(using).filter(pk=instance.pk)
+            stored = row.values_list(field.attname, flat=True).first()
+            value = get_agent(field.pool).next_id() if stored is None else stored
+            setattr(instance, field.attname, value)
