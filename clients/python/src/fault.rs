@@ -1,9 +1,20 @@
 //! Rust's errors, as the exceptions of `flakelease._errors`.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use flakelease_agent::{ApiError, ConnectError, CounterError, Failure, MintError};
 use pyo3::prelude::*;
+
+/// `flakelease._errors.BY_CAUSE`.
+static CLASSES: OnceLock<Py<PyAny>> = OnceLock::new();
+
+/// An import at the time of an error could run Python, and would fail while the interpreter exits.
+pub(crate) fn load_classes(py: Python<'_>) -> PyResult<()> {
+    let classes = py.import("flakelease._errors")?.getattr("BY_CAUSE")?;
+    let _loaded_already = CLASSES.set(classes.unbind());
+    Ok(())
+}
 
 /// What a `MintError` of Python's holds.
 pub(crate) struct Fault {
@@ -18,7 +29,7 @@ impl Fault {
         Self { cause, message: message.to_string(), code: None, retry_after: None }
     }
 
-    fn with_refusal(self, refusal: Option<&ApiError>) -> Self {
+    pub(crate) fn with_refusal(self, refusal: Option<&ApiError>) -> Self {
         let Some(ApiError { code, retry_after_ms, .. }) = refusal else { return self };
         let retry_after = retry_after_ms.map(Duration::from_millis);
         Self { code: Some(code.to_string()), retry_after, ..self }
@@ -39,7 +50,7 @@ impl Fault {
 
     /// This runs no line of Python, for the reason that [`crate::fast`] gives.
     pub(crate) fn into_exception(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-        let kinds = py.import("flakelease._errors")?.getattr("BY_CAUSE")?;
+        let kinds = CLASSES.get().expect("the import has loaded them").bind(py);
         let kind = kinds.get_item(self.cause).or_else(|_| kinds.get_item("unknown"))?;
         let exception = kind.call1((self.message,))?;
         exception.setattr("code", self.code)?;

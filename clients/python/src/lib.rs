@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `process` | keeps each process's things apart from its ancestors' |
 //! | `source` | the settings from which a process starts its agent |
+//! | `connect` | the wait for a new agent's first lease |
 //! | `session` | one process's agent |
 //! | `stock` | one process's handle on a counter |
 //! | `bases` | the base classes of `Agent` and `Counter` |
@@ -22,6 +23,7 @@
 
 mod bases;
 mod clock;
+mod connect;
 mod fast;
 mod fault;
 mod layout;
@@ -46,7 +48,7 @@ mod native {
         clock::{Clock, monotonic},
         fast::with_fast_path,
         layout::Layout,
-        logs::take_logs,
+        logs::{logs_descriptor, take_logs},
         pending::Pending,
         process::{process_number, shut_down_all},
         session::{Session, to_prometheus},
@@ -58,9 +60,10 @@ mod native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_init]
-    fn init(py: Python<'_>) {
+    fn init(py: Python<'_>) -> PyResult<()> {
         // PyO3 would make this type at the first error, under a lock that a fork could catch.
         PanicException::type_object(py);
         logs::listen();
+        fault::load_classes(py)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::fmt::{Debug, Write};
+use std::io::{PipeReader, PipeWriter, Read, Write as _};
 use std::mem;
-use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use tracing::field::{Field, Visit};
@@ -19,19 +19,61 @@ const MAX_QUEUED: usize = 1000;
 type Line = (u8, String);
 
 #[derive(Default)]
-pub(crate) struct Queue(Mutex<VecDeque<Line>>);
+pub(crate) struct Queue {
+    lines: VecDeque<Line>,
+    /// It holds one byte while there are lines, and else none. So neither end ever blocks.
+    pipe: Option<(PipeReader, PipeWriter)>,
+}
+
+impl Queue {
+    fn push(&mut self, line: Line) {
+        if let (true, Some((_, writer))) = (self.lines.is_empty(), &mut self.pipe) {
+            let _ = writer.write_all(&[0]);
+        }
+        if self.lines.len() == MAX_QUEUED {
+            self.lines.pop_front();
+        }
+        self.lines.push_back(line);
+    }
+
+    fn take(&mut self) -> Vec<Line> {
+        if let (false, Some((reader, _))) = (self.lines.is_empty(), &mut self.pipe) {
+            let _ = reader.read_exact(&mut [0]);
+        }
+        mem::take(&mut self.lines).into()
+    }
+
+    #[cfg(unix)]
+    fn descriptor(&mut self) -> Option<i32> {
+        if self.pipe.is_none() {
+            let lines = self.take();
+            self.pipe = std::io::pipe().ok();
+            lines.into_iter().for_each(|line| self.push(line));
+        }
+        self.pipe.as_ref().map(|(reader, _)| std::os::fd::AsRawFd::as_raw_fd(reader))
+    }
+
+    #[cfg(not(unix))]
+    fn descriptor(&mut self) -> Option<i32> {
+        None
+    }
+}
 
 /// This library has its own copy of `tracing`, so no other's subscriber is in the way.
 pub(crate) fn listen() {
     let _already_listening = tracing::subscriber::set_global_default(Listener);
 }
 
-/// The lines that have come since the last call. This also frees the agents that have ended.
+/// The lines that have come since the last call.
 #[pyfunction]
 pub(crate) fn take_logs() -> Vec<Line> {
-    let process = Process::current();
-    process.forget_ended();
-    mem::take(&mut *lock(&process.logs.0)).into()
+    lock(&Process::current().logs).take()
+}
+
+/// A file descriptor that is readable while there are lines to take, if the system gives one.
+#[pyfunction]
+pub(crate) fn logs_descriptor() -> Option<i32> {
+    lock(&Process::current().logs).descriptor()
 }
 
 struct Listener;
@@ -51,11 +93,7 @@ impl Subscriber for Listener {
         };
         let mut text = Text::default();
         event.record(&mut text);
-        let mut queue = lock(&process.logs.0);
-        if queue.len() == MAX_QUEUED {
-            queue.pop_front();
-        }
-        queue.push_back((level, text.message + &text.fields));
+        lock(&process.logs).push((level, text.message + &text.fields));
     }
 
     // No span is enabled.

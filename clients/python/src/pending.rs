@@ -42,11 +42,10 @@ impl Pending {
         outcome.transpose()
     }
 
-    /// Gives up. An agent that had only just connected takes a moment to release its lease.
-    fn cancel(&self, py: Python<'_>) {
-        let work = if self.0.is_inherited() { None } else { lock(&self.0).take() };
-        if let Some(work) = work {
-            py.detach(|| drop(work));
+    /// Gives up. An agent that was connecting releases any lease in the background.
+    fn cancel(&self) {
+        if !self.0.is_inherited() {
+            lock(&self.0).take();
         }
     }
 }

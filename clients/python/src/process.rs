@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{mem, ptr};
+use std::{mem, ptr, thread};
 
 use flakelease_agent::{Agent, MintError, testing};
 use pyo3::prelude::*;
@@ -57,7 +57,7 @@ pub(crate) struct Process {
     /// Every agent whose thread may still be running. Since these clones are the last to go, no
     /// object of Python's blocks when it is freed.
     agents: Mutex<Vec<Agent>>,
-    pub(crate) logs: Queue,
+    pub(crate) logs: Mutex<Queue>,
 }
 
 impl Process {
@@ -67,7 +67,7 @@ impl Process {
             sentinel: testing::agent(),
             filling: Mutex::default(),
             agents: Mutex::default(),
-            logs: Queue::default(),
+            logs: Mutex::default(),
         })
     }
 
@@ -85,8 +85,21 @@ impl Process {
         lock(&self.agents).push(agent.clone());
     }
 
+    /// Shuts `agent` down with no wait, and frees it once its thread has ended.
+    pub(crate) fn retire(&'static self, agent: &Agent) {
+        if poll_once(agent.shutdown()).is_some() {
+            return self.forget_ended();
+        }
+        let agent = agent.clone();
+        // If no thread can start, a later call frees the agent.
+        let _ = thread::Builder::new().name("flakelease-end".into()).spawn(move || {
+            agent.shutdown_blocking();
+            self.forget_ended();
+        });
+    }
+
     /// Frees the agents whose threads have ended, and so closes their files.
-    pub(crate) fn forget_ended(&self) {
+    fn forget_ended(&self) {
         lock(&self.agents).retain(|agent| {
             agent.status().halt != Some(MintError::ShutDown)
                 || poll_once(agent.shutdown()).is_none()

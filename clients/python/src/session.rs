@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use flakelease_agent::testing::FakeLease;
-use flakelease_agent::{Agent, Clock as _, ErrorCode, Failure, Id, MintError, Stats, SystemClock};
+use flakelease_agent::{Agent, Clock as _, Failure, Id, MintError, Stats, SystemClock};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::clock::Clock;
+use crate::connect::needs_operator;
 use crate::fault::Fault;
 use crate::layout;
-use crate::pending::{Outcome, Pending, poll_once};
+use crate::pending::{Outcome, Pending};
 use crate::process::{Owned, Process};
 
 /// One call gives at most this many IDs, so that other threads soon get the GIL.
@@ -45,7 +46,7 @@ struct Running {
 /// The lease is released in the background, and [`Process`] frees the agent afterwards.
 impl Drop for Running {
     fn drop(&mut self) {
-        poll_once(self.agent.shutdown());
+        Process::current().retire(&self.agent);
     }
 }
 
@@ -197,18 +198,6 @@ impl Session {
 
     fn set_counters_available(&self, available: bool) -> PyResult<()> {
         self.fake().map(|fake| fake.set_counters_available(available))
-    }
-}
-
-/// Whether waiting cannot mend `failure`. These are the ones that end a `connect` at once.
-fn needs_operator(failure: &Failure) -> bool {
-    use ErrorCode::{
-        Forbidden, InvalidRequest, LayoutExhausted, TooLarge, Unauthorized, UnknownPool,
-    };
-    let codes = [Forbidden, InvalidRequest, LayoutExhausted, TooLarge, Unauthorized, UnknownPool];
-    match failure {
-        Failure::Refused(refusal) => codes.contains(&refusal.code),
-        other => matches!(other, Failure::UnusableLease(_)),
     }
 }
 

@@ -1,7 +1,9 @@
 //! The settings from which each process starts an agent of its own.
 
+use std::future::poll_fn;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use flakelease_agent::testing::FakeLease;
 use flakelease_agent::{Agent, Builder, SystemClock};
@@ -9,6 +11,7 @@ use flakelease_common::net::client::Endpoint;
 use pyo3::prelude::*;
 
 use crate::clock::{Clock, duration};
+use crate::connect::Connecting;
 use crate::fault::Fault;
 use crate::layout::Layout;
 use crate::pending::{Outcome, Pending};
@@ -21,7 +24,12 @@ pub(crate) struct Source {
 }
 
 enum Kind {
-    Cluster { builder: Box<Builder>, connect_timeout: Duration },
+    Cluster {
+        builder: Box<Builder>,
+        connect_timeout: Duration,
+        endpoints: String,
+        counters_only: bool,
+    },
     Fake(flakelease_agent::Layout),
     Ended,
 }
@@ -53,8 +61,9 @@ impl Source {
     #[staticmethod]
     fn cluster(settings: Settings, clock: Option<Bound<'_, Clock>>) -> Result<Self, Fault> {
         // Checked here as well, so that a lazy agent does not hide a typo until its first use.
-        Endpoint::parse_list(&settings.endpoints, settings.ca_file.is_some())
+        let endpoints = Endpoint::parse_list(&settings.endpoints, settings.ca_file.is_some())
             .map_err(|error| Fault::new("setup", error))?;
+        let endpoints = endpoints.iter().map(Endpoint::as_str).collect::<Vec<_>>().join(", ");
         let clock = clock.map(|clock| clock.get().clone());
         let connect_timeout = duration(settings.connect_timeout);
         let mut builder = Agent::builder(settings.endpoints)
@@ -72,7 +81,11 @@ impl Source {
         if settings.counters_only {
             builder = builder.counters_only();
         }
-        Ok(Self { kind: Kind::Cluster { builder: builder.into(), connect_timeout }, clock })
+        let (builder, counters_only) = (builder.into(), settings.counters_only);
+        Ok(Self {
+            kind: Kind::Cluster { builder, connect_timeout, endpoints, counters_only },
+            clock,
+        })
     }
 
     #[staticmethod]
@@ -88,14 +101,30 @@ impl Source {
 
     /// Starts an agent, and gives it when it can mint.
     fn connect(&self) -> Result<Pending, Fault> {
-        let Kind::Cluster { builder, .. } = &self.kind else {
+        let Kind::Cluster { builder, connect_timeout, endpoints, counters_only } = &self.kind
+        else {
             let session = self.start()?;
             return Ok(Pending::new(async { Ok(Outcome::Connected(session)) }));
         };
         let (builder, clock) = (builder.clone(), self.clock.clone());
-        Ok(Pending::new(async {
-            let agent = builder.connect().await?;
-            Ok(Outcome::Connected(Session::new(agent, Backing::Cluster, clock, Duration::ZERO)))
+        let session = |agent| Session::new(agent, Backing::Cluster, clock, Duration::ZERO);
+        if *counters_only {
+            // It has no lease for an exit to release, and its status does not show the first answer.
+            return Ok(Pending::new(async {
+                Ok(Outcome::Connected(session(builder.connect().await?)))
+            }));
+        }
+        let session = session(builder.connect_lazy()?);
+        let connecting = Connecting {
+            since: Instant::now(),
+            timeout: *connect_timeout,
+            endpoints: endpoints.clone(),
+        };
+        Ok(Pending::new(async move {
+            // Python polls at its own pace, and needs no waking.
+            poll_fn(|_| connecting.outcome(session.agent()).map_or(Poll::Pending, Poll::Ready))
+                .await?;
+            Ok(Outcome::Connected(session))
         }))
     }
 }
@@ -104,7 +133,7 @@ impl Source {
     /// Starts an agent, and gives it at once.
     pub(crate) fn start(&self) -> Result<Session, Fault> {
         let (agent, backing, first_wait) = match &self.kind {
-            Kind::Cluster { builder, connect_timeout } => {
+            Kind::Cluster { builder, connect_timeout, .. } => {
                 (builder.clone().connect_lazy()?, Backing::Cluster, *connect_timeout)
             }
             Kind::Fake(layout) => {

@@ -5,9 +5,10 @@ import os
 import re
 import socket
 import subprocess
+import threading
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -61,6 +62,33 @@ def logged(child, log, pattern):
         return re.search(pattern, log.read_text())
 
     return wait_for(found, pattern)[1]
+
+
+@contextmanager
+def proxy(endpoint, before_reply):
+    """An endpoint that passes everything on, and calls `before_reply` ahead of each answer."""
+    host, port = endpoint.removeprefix("http://").split(":")
+
+    def copy(source, target, before):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                before()
+                target.sendall(data)
+
+    def accept():
+        with ExitStack() as sockets, suppress(OSError):
+            while True:
+                near = sockets.enter_context(server.accept()[0])
+                far = sockets.enter_context(socket.create_connection((host, int(port))))
+                for way in (near, far, lambda: None), (far, near, before_reply):
+                    threading.Thread(target=copy, args=way, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=accept, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.getsockname()[1]}"
+        finally:
+            server.shutdown(socket.SHUT_RDWR)
 
 
 class Cluster:

@@ -242,6 +242,29 @@ def test_a_bad_setting_is_named(silent, name, value, error):
         flakelease.Agent(**({"endpoints": silent} | {name: value}))
 
 
+@pytest.mark.parametrize("name", ["token", "holder", "pool", "endpoints"])
+def test_text_with_bad_bytes_is_named_and_not_shown(silent, name):
+    with pytest.raises(flakelease.SetupError, match=name.rstrip("s")) as raised:
+        flakelease.Agent(**({"endpoints": silent} | {name: "secret\udcff"}))
+    error = raised.value
+    assert "secret" not in repr([error, error.__cause__, error.__context__])
+
+
+def test_a_span_too_large_for_a_float_counts_as_infinite(connect):
+    agent = connect(connect_timeout=10**400)
+    assert agent.next_id(timeout=10**400) > 0
+    with pytest.raises(ValueError, match="timeout"):
+        agent.next_id(timeout=-(10**400))
+    with pytest.raises(ValueError, match="offset"):
+        OffsetClock(10**400)
+
+
+def test_a_connect_that_gets_no_answer_names_the_endpoint(silent):
+    with pytest.raises(flakelease.ConnectTimeoutError, match="no lease after 50ms") as raised:
+        flakelease.Agent(silent, connect_timeout=0.05)
+    assert silent in str(raised.value)
+
+
 def test_bad_arguments_are_named(connect):
     agent = connect()
     for count, error in [(-1, ValueError), (10**30, ValueError), (1.0, TypeError)]:

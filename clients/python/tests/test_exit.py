@@ -1,7 +1,10 @@
 import re
 import signal
+import time
 
 import pytest
+
+import servers
 
 
 @pytest.mark.parametrize(("ending", "status"), [("", 0), ("sys.exit(3)", 3)])
@@ -159,3 +162,59 @@ def test_ctrl_c_releases_the_lease(cluster, pool, script):
         status=-signal.SIGINT,
     )
     assert cluster.are_closed(pool, [output])
+
+
+@pytest.mark.parametrize("ending", ["interrupt()", "abandon()"])
+def test_a_lease_that_is_on_its_way_at_exit_is_released(cluster, pool, script, tmp_path, ending):
+    granted, exiting, epochs = tmp_path / "granted", tmp_path / "exiting", []
+
+    def hold_the_grant():
+        if not exiting.exists():
+            epochs.extend(cluster.epochs(pool))
+            granted.touch()
+            servers.wait_for(exiting.exists)
+            time.sleep(0.2)
+
+    with servers.proxy(cluster.endpoints[0], hold_the_grant) as endpoint:
+        script(f"""
+            import atexit, contextlib, pathlib
+
+            def start():
+                with contextlib.suppress(KeyboardInterrupt, flakelease.ShutDownError):
+                    flakelease.Agent({endpoint!r}, pool={pool!r}, connect_timeout=3600)
+
+            def await_grant():
+                while not os.path.exists({str(granted)!r}):
+                    time.sleep(0.01)
+
+            def interrupt():
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                press = lambda: await_grant() or os.kill(os.getpid(), signal.SIGINT)
+                threading.Thread(target=press).start()
+                start()
+
+            def abandon():
+                threading.Thread(target=start, daemon=True).start()
+                await_grant()
+
+            atexit.register(pathlib.Path({str(exiting)!r}).touch)
+            {ending}
+        """)
+    assert cluster.are_closed(pool, epochs)
+
+
+def test_a_finalizer_that_mints_after_the_release_gets_the_packages_error(script):
+    output = script("""
+        class Late:
+            def __init__(self):
+                self.agent, self.write = connect(), os.write
+
+            def __del__(self):
+                try:
+                    self.agent.next_id()
+                except Exception as error:
+                    self.write(1, type(error).__name__.encode())
+
+        late = Late()
+    """)
+    assert output == "ShutDownError"

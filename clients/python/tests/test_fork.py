@@ -35,14 +35,28 @@ def test_a_child_takes_its_own_lease_at_first_use_and_leaves_its_parents(cluster
     assert set(left_open) <= set(cluster.epochs(pool)) and cluster.are_closed(pool, [released])
 
 
-def test_a_fork_that_skips_pythons_hooks_is_noticed_too(script):
-    script("""
-        import ctypes
+@pytest.mark.parametrize("microseconds_in_c", [0, 150_000])
+def test_a_fork_that_skips_pythons_hooks_is_noticed_and_does_not_hang(script, microseconds_in_c):
+    script(f"""
+        import ctypes, functools, logging
 
+        logged = threading.Event()
+        logging.getLogger("flakelease").addFilter(lambda record: logged.set())
+        logging.getLogger("flakelease").setLevel(logging.INFO)
         agent = connect()
         parent = agent.next_fenced()
-        child = in_child(lambda: agent.next_fenced().worker, ctypes.PyDLL(None).fork)
-        assert child != parent.worker
+
+        logged.wait()
+        (thread,) = [it for it in threading.enumerate() if it.name == "flakelease-logs"]
+        while sys._current_frames()[thread.ident].f_code.co_name not in ("select", "wait"):
+            time.sleep(0.01)
+        time.sleep(0.05)
+
+        # No line of Python runs between the two calls, so the GIL is held throughout.
+        libc = ctypes.PyDLL(None)
+        calls = [functools.partial(libc.usleep, {microseconds_in_c}), functools.partial(libc.fork)]
+        fork = lambda: list(map(functools.partial.__call__, calls))[1]
+        assert in_child(lambda: agent.next_fenced().worker, fork) != parent.worker
     """)
 
 

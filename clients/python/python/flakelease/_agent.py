@@ -72,13 +72,16 @@ class Agent(_native.AgentBase):
         def span(name: str, value: Seconds) -> float:
             return _arguments.seconds(name, value, SetupError)
 
-        pool = _arguments.text("pool", pool).strip()
+        def text(name: str, value: str) -> str:
+            return _arguments.text(name, value, SetupError)
+
+        pool = text("pool", pool).strip()
         connect_timeout = span("connect_timeout", connect_timeout)
         max_backward_step = span("max_backward_step", max_backward_step)
         settings = {
             "endpoints": _arguments.endpoints(endpoints),
             "pool": pool,
-            "holder": None if holder is None else _arguments.text("holder", holder),
+            "holder": None if holder is None else text("holder", holder),
             "workers": _arguments.whole("workers", workers, range(1, 2**32), SetupError),
             "ttl": None if ttl is None else span("ttl", ttl),
             "counters_only": _arguments.switch("counters_only", counters_only),
@@ -86,7 +89,7 @@ class Agent(_native.AgentBase):
             "connect_timeout": connect_timeout,
             "max_backward_step": max_backward_step,
             "ca_file": _arguments.path("ca_file", ca_file),
-            "token": None if token is None else _arguments.text("token", token),
+            "token": None if token is None else text("token", token),
             "token_file": _arguments.path("token_file", token_file),
         }
         source = _native.Source.cluster(settings, native_clock(clock))

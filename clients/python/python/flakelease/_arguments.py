@@ -1,5 +1,6 @@
 """Checks of what callers pass. Each error names the argument."""
 
+import math
 import operator
 import os
 from collections.abc import Iterable
@@ -26,7 +27,10 @@ def signed_seconds(name: str, value: Seconds) -> float:
         return value.total_seconds()
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise wrong_type(name, "a number of seconds or a timedelta", value)
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
 
 
 def seconds(name: str, value: Seconds, error: type[ValueError] = ValueError) -> float:
@@ -53,9 +57,12 @@ def count(value: int) -> int:
     return whole("count", value, range(MAX_BATCH + 1))
 
 
-def text(name: str, value: str) -> str:
+def text(name: str, value: str, error: type[ValueError] = ValueError) -> str:
     if not isinstance(value, str):
         raise wrong_type(name, "a str", value)
+    # A UnicodeEncodeError would hold the whole value, which may be a token.
+    if not value.isascii() and any("\ud800" <= character <= "\udfff" for character in value):
+        raise error(f"{name} has bytes that are not valid UTF-8")
     return value
 
 
@@ -80,7 +87,8 @@ def path(name: str, value: Path | None) -> str | None:
 def endpoints(value: str | Iterable[str]) -> list[str]:
     if isinstance(value, bytes) or not isinstance(value, Iterable):
         raise wrong_type("endpoints", "a str or a list of them", value)
-    return [value] if isinstance(value, str) else [text("an endpoint", item) for item in value]
+    items = [value] if isinstance(value, str) else value
+    return [text("an endpoint", item, SetupError) for item in items]
 
 
 def unix_ms(name: str, value: datetime, *, round_up: bool = False) -> int:

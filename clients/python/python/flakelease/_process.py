@@ -2,11 +2,15 @@
 
 The agent's own thread only queues its log lines. If it called `logging`, it would need the GIL to
 renew a lease, and could be caught holding a lock by a fork, or by the end of the interpreter.
+
+The log thread sleeps until there is a line. If it were asking for the GIL when C code forks, the
+child would wait for ever to hand the GIL over.
 """
 
 import atexit
 import logging
 import os
+import selectors
 import sys
 import threading
 from contextlib import suppress
@@ -14,6 +18,7 @@ from contextlib import suppress
 from . import _native
 from ._waiting import outcome, run
 
+# Only where the system gives no descriptor to wait on.
 _LOG_EVERY = 0.1
 # How long a fork or an exit waits for a log handler that is stuck.
 _HANDLER_LIMIT = 2.0
@@ -29,8 +34,19 @@ class _Process:
         self.ended = threading.Event()
 
     def forward_logs(self) -> None:
-        # Under gevent this is a greenlet, which lives on in a forked child.
-        while not self.ended.wait(_LOG_EVERY) and self.number == _native.process_number():
+        descriptor = _native.logs_descriptor()
+        # Unlike a read, a selector lets other greenlets run. These two open no file of their own.
+        selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
+        if descriptor is not None:
+            selector.register(descriptor, selectors.EVENT_READ)
+        while True:
+            if descriptor is None:
+                self.ended.wait(_LOG_EVERY)
+            else:
+                selector.select()
+            # Under gevent this is a greenlet, which lives on in a forked child.
+            if self.ended.is_set() or self.number != _native.process_number():
+                return
             self.flush_logs()
 
     def flush_logs(self) -> None:
