@@ -99,14 +99,18 @@ impl Link {
             .ok_or_else(|| failed("it is another node, or its disk has stalled"))
     }
 
-    /// A leader that can send but hears no answers must fall silent: its messages would keep the
-    /// followers loyal, and so keep them from replacing it. It only probes, until a majority answers.
+    /// A leader that can send but cannot commit must fall silent: its messages would keep the
+    /// followers loyal, and so keep them from replacing it. It only probes, until a majority with
+    /// working disks answers.
     async fn require_majority(&self) -> Result<(), Unreachable<Types>> {
-        if self.peers.hears_majority() || !self.keeps(Safeguard::SilentWhenDeaf) {
+        if self.peers.hears_working_majority() || !self.keeps(Safeguard::SilentWhenDeaf) {
             return Ok(());
         }
         self.probe().await?;
-        self.peers.hears_majority().then_some(()).ok_or_else(|| failed("no majority answers"))
+        self.peers
+            .hears_working_majority()
+            .then_some(())
+            .ok_or_else(|| failed("no majority answers"))
     }
 
     async fn ask_vote(

@@ -53,6 +53,8 @@ struct Measures {
     round_trips: RoundTrips,
     /// How long its disk takes over a commit, by its last report.
     commit_time: Duration,
+    /// Whether its disk had stalled, by that report. It then answers probes, and nothing else.
+    is_stalled: bool,
 }
 
 pub(crate) struct Peers {
@@ -126,9 +128,18 @@ impl Peers {
 
     /// Whether a majority of the voters has lately answered any message of this node.
     pub(crate) fn hears_majority(&self) -> bool {
+        self.hears_majority_where(|_| true)
+    }
+
+    /// The same, without the voters whose disks have stalled: they help no leader to commit.
+    pub(super) fn hears_working_majority(&self) -> bool {
+        self.hears_majority_where(|its| !its.is_stalled)
+    }
+
+    fn hears_majority_where(&self, counts: impl Fn(&Measures) -> bool) -> bool {
         let lately = self.timing().over_network(DEAF_AFTER.max(3 * self.heartbeat));
         let (members, measures) = (lock(&self.members), lock(&self.measures));
-        let last_answer = |id: &NodeId| measures.get(id)?.last_answer;
+        let last_answer = |id: &NodeId| measures.get(id).filter(|its| counts(its))?.last_answer;
         members.0.is_quorum(|id| {
             *id == self.me || last_answer(id).is_some_and(|at| at.elapsed() < lately)
         })
@@ -194,6 +205,7 @@ impl Peers {
         if let Response::Report(report) = response {
             its.round_trips.push(sent.elapsed());
             its.commit_time = report.details.commit_time;
+            its.is_stalled = report.details.stalled_for.is_some();
             let of_members = || measures.iter().filter(|(id, _)| members.1.contains_key(id));
             let round_trip = of_members().filter_map(|(_, its)| its.round_trips.usual()).max();
             let commit = of_members().map(|(_, its)| its.commit_time).max();

@@ -86,7 +86,7 @@ impl Sending<'_> {
 
     async fn call(&self, request: Request, time_limit: Duration) -> Result<Response, CallError> {
         // As for appends: a leader that hears no majority must not keep its followers loyal.
-        if !self.peers.hears_majority() {
+        if !self.peers.hears_working_majority() {
             return Err(CallError::NotSent("no majority answers".to_owned()));
         }
         self.peers.call(&self.peers.latest(&self.peer), request, time_limit).await

@@ -18,6 +18,8 @@ pub(super) struct Links {
     pub(super) round_trip_ms: AtomicU64,
     /// This node's messages arrive, and each connection is then reset in place of the answer.
     pub(super) deaf: Mutex<Option<String>>,
+    /// No message of the node of this name reaches this peer port.
+    pub(super) cuts: Mutex<Vec<(String, String)>>,
     /// The connections that have been made.
     pub(super) opened: AtomicU64,
     /// The bytes that have been carried, in both directions.
@@ -70,27 +72,27 @@ impl Links {
         for _ in 0..4 {
             hop().await;
         }
-        let mut far = TcpStream::connect(back).await?;
+        let mut far = TcpStream::connect(&back).await?;
         let (mut asked, mut answered) = (Vec::with_capacity(1 << 16), Vec::with_capacity(1 << 16));
-        let (mut first_request, mut total) = (None, 0);
+        let (mut first_request, mut total) = (None::<String>, 0);
         loop {
             tokio::select! {
                 read = near.read_buf(&mut asked) => if read? > 0 {
+                    first_request.get_or_insert_with(|| String::from_utf8_lossy(&asked).into_owned());
+                    let cuts = self.cuts.lock().unwrap().clone();
+                    if cuts.iter().any(|(from, to)| *to == back && is_from(from, &first_request)) {
+                        return Ok(());
+                    }
                     hop().await;
                     self.meter(asked.len(), &mut total).await?;
                     far.write_all(&asked).await?;
-                    first_request.get_or_insert_with(|| String::from_utf8_lossy(&asked).into_owned());
                     asked.clear();
                 } else {
                     return Ok(());
                 },
                 read = far.read_buf(&mut answered) => {
                     let deaf = self.deaf.lock().unwrap().clone();
-                    let is_from = |name| {
-                        let header = format!("{FROM_HEADER}: {name}");
-                        first_request.as_ref().is_some_and(|request| request.contains(&header))
-                    };
-                    if read? == 0 || deaf.is_some_and(is_from) {
+                    if read? == 0 || deaf.is_some_and(|name| is_from(&name, &first_request)) {
                         return Ok(());
                     }
                     hop().await;
@@ -101,4 +103,8 @@ impl Links {
             }
         }
     }
+}
+
+fn is_from(name: &str, request: &Option<String>) -> bool {
+    request.as_ref().is_some_and(|request| request.contains(&format!("{FROM_HEADER}: {name}")))
 }

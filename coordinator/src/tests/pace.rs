@@ -129,6 +129,23 @@ async fn a_leader_that_hears_no_answers_is_replaced_although_it_has_a_write_pend
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_leader_whose_only_majority_has_a_stalled_disk_is_replaced() {
+    let (cluster, links) = linked(5).await;
+    let (leader, _) = cluster.roles().await;
+    cluster.agrees_on(&cluster.seats[leader].acquire(1).await).await;
+    let [hung, between, far @ ..] = [1, 2, 3, 4].map(|step| &cluster.seats[(leader + step) % 5]);
+    let cut = |seat: &Seat| (name(&cluster.seats[leader]), seat.config.peer_listen.clone());
+    *links.cuts.lock().unwrap() = far.map(cut).into();
+    hung.host.stalled.store(true, SeqCst);
+    // The other three are a majority only once this node has stopped hearing the leader.
+    between.acquire(2).await;
+
+    hung.host.stalled.store(false, SeqCst);
+    links.cuts.lock().unwrap().clear();
+    cluster.agrees_on(&hung.acquire(3).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_crashed_while_removing_itself_is_elected_to_finish_that() {
     let mut cluster = Cluster::start(2, |_| {}).await;
     let (leaver, stayer) = cluster.roles().await;
