@@ -14,7 +14,7 @@ use super::machines::Rig;
 use crate::check::GRANT_WITHIN;
 use crate::fault::Disk;
 use crate::history::Wait;
-use crate::network::Party;
+use crate::network::{Network, Party};
 
 /// A pool of its own keeps the probe's leases out of the history, and the agents out of its way.
 const POOL: &str = "probe";
@@ -27,7 +27,8 @@ const REST: Duration = Duration::from_secs(2);
 /// A healthy majority, under one set of faults.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Health {
-    /// Each is up, with a right clock and a disk that works, and hears each of the others.
+    /// Each is up, with a right clock and a disk that works, and hears each of the others. All are
+    /// asked, a newcomer or a leaver too: it may be the only one that reaches the leader.
     nodes: Vec<u8>,
     voters: Vec<Vec<u8>>,
     /// How many faults have begun, and how many have ended.
@@ -44,6 +45,21 @@ enum Answer {
     Nothing,
 }
 
+/// Some of the `fit` nodes that all hear each other, and are a majority of each set of `voters`.
+fn healthy_majority(fit: &[u8], voters: &[Vec<u8>], network: &Network) -> Option<Vec<u8>> {
+    let hears = |a: &u8, b: &u8| a == b || network.is_sound(Party::Node(*a), Party::Node(*b));
+    let is_majority = |nodes: &Vec<u8>| {
+        let count = |set: &Vec<u8>| set.iter().filter(|node| nodes.contains(node)).count();
+        voters.iter().all(|set| count(set) > set.len() / 2)
+            && nodes.iter().all(|a| nodes.iter().all(|b| hears(a, b)))
+    };
+    let subset = |bits: u32| {
+        let picked = fit.iter().enumerate().filter(|(place, _)| bits >> place & 1 == 1);
+        picked.map(|(_, node)| *node).collect::<Vec<_>>()
+    };
+    (1..1 << fit.len()).rev().map(subset).find(is_majority)
+}
+
 impl Rig<'_> {
     fn health(&self) -> Option<Health> {
         let (state, voters, paused) =
@@ -55,23 +71,11 @@ impl Rig<'_> {
             disk_works && conditions.clock.is_none() && !paused.contains(&party)
         };
         let fit: Vec<u8> = state.started.iter().copied().filter(is_fit).collect();
-        let is_majority = |nodes: &Vec<u8>| {
-            let hears =
-                |a: &u8, b: &u8| a == b || state.network.is_sound(Party::Node(*a), Party::Node(*b));
-            let count = |set: &Vec<u8>| set.iter().filter(|node| nodes.contains(node)).count();
-            voters.iter().all(|set| count(set) > set.len() / 2)
-                && nodes.iter().all(|a| nodes.iter().all(|b| hears(a, b)))
-        };
-        let subset = |bits: u32| {
-            let picked = fit.iter().enumerate().filter(|(place, _)| bits >> place & 1 == 1);
-            picked.map(|(_, node)| *node).collect::<Vec<_>>()
-        };
-        let mut nodes = (1..1 << fit.len()).rev().map(subset).find(is_majority)?;
-        nodes.retain(|node| voters.iter().all(|set| set.contains(node)));
+        let nodes = healthy_majority(&fit, &voters, &state.network)?;
         let faults = &state.history.faults;
         let ended = faults.iter().filter(|fault| fault.ended <= self.shared.now()).count();
         let health = Health { nodes, voters: voters.clone(), faults: (faults.len(), ended) };
-        Some(health).filter(|health| !health.nodes.is_empty() && !health.voters.is_empty())
+        Some(health).filter(|health| !health.voters.is_empty())
     }
 
     /// Whether the faults may end: either there has been a grant under them, or none is owed.
@@ -178,5 +182,22 @@ impl Rig<'_> {
             },
             Err(_) => Answer::Nothing,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::network::LinkFault;
+
+    #[test]
+    fn a_leaver_and_a_newcomer_are_asked_since_they_may_alone_reach_the_leader() {
+        // Node 0 leads, and is cut off from node 1, while node 3 takes the place of node 2.
+        let (from, to) = (vec![Party::Node(0)], vec![Party::Node(1)]);
+        let mut network = Network::default();
+        network.impose(0, LinkFault::Cut { from, to, one_way: false });
+        let voters = [vec![0, 1, 2], vec![0, 1, 2, 3], vec![0, 1, 3]];
+        assert_eq!(healthy_majority(&[0, 1, 2, 3], &voters, &network), Some(vec![1, 2, 3]));
+        assert_eq!(healthy_majority(&[0, 1, 2], &voters, &network), None);
     }
 }
