@@ -4,7 +4,6 @@ use axum::response::{IntoResponse, Response};
 use flakelease_common::net::server::{Json, Path, Query};
 use flakelease_common::protocol::{ApiError, ErrorCode, Segment, TakeSegment};
 use serde::Deserialize;
-use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::guard::{Applicant, Operator, Reader};
@@ -12,7 +11,7 @@ use super::leases::{Brought, EvidenceHeader, JsonResult, commit_for_agent};
 use crate::api::{CounterInfo, CounterPage, DeletedCounter, NewCounter, SetCounter};
 use crate::limits::MAX_PAGE;
 use crate::refusal::invalid;
-use crate::service::{QUORUM_TIMEOUT, Service, no_quorum};
+use crate::service::Service;
 use crate::table::{CounterSettings, Op, Reply};
 
 #[derive(Deserialize, IntoParams)]
@@ -33,18 +32,8 @@ pub(super) struct Paging {
     limit: Option<usize>,
 }
 
-async fn info(service: &Service, name: &str) -> JsonResult<CounterInfo> {
-    let (table, now) = service.read().await?;
-    table.counter_info(name, now).map(Json)
-}
-
-/// The write and the read share one deadline.
 async fn change(service: &Service, name: &str, op: Op) -> JsonResult<CounterInfo> {
-    let both = async {
-        service.write(op).await?;
-        info(service, name).await
-    };
-    timeout(QUORUM_TIMEOUT, both).await.map_err(|_| no_quorum())?
+    service.write_then_read(op, |table, now| table.counter_info(name, now)).await.map(Json)
 }
 
 /// Take a segment.
@@ -119,7 +108,8 @@ pub(super) async fn show(
     service: Reader,
     Path(path): Path<CounterPath>,
 ) -> JsonResult<CounterInfo> {
-    info(&service, &path.name).await
+    let (table, now) = service.read().await?;
+    table.counter_info(&path.name, now).map(Json)
 }
 
 /// Change a counter.

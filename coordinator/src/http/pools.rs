@@ -6,14 +6,13 @@ use flakelease_common::net::server::{Json, Path};
 use flakelease_common::protocol::ApiError;
 use flakelease_common::{Id, WorkerSet};
 use serde::Deserialize;
-use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::guard::{Operator, Reader};
 use super::leases::{JsonResult, PoolPath, closed};
 use crate::api::{Closed, NewPool, PoolInfo, PoolList, PoolSettings, Reserve, Unreserve, Whois};
 use crate::refusal::{conflict, invalid};
-use crate::service::{QUORUM_TIMEOUT, Service, no_quorum};
+use crate::service::Service;
 use crate::table::Op;
 
 const YEAR: Duration = Duration::from_secs(366 * 86_400);
@@ -29,18 +28,8 @@ pub(super) struct IdPath {
     id: String,
 }
 
-async fn info(service: &Service, pool: &str) -> JsonResult<PoolInfo> {
-    let (table, now) = service.read().await?;
-    table.pool_info(pool, now).map(Json)
-}
-
-/// The write and the read share one deadline.
 async fn change(service: &Service, pool: &str, op: Op) -> JsonResult<PoolInfo> {
-    let both = async {
-        service.write(op).await?;
-        info(service, pool).await
-    };
-    timeout(QUORUM_TIMEOUT, both).await.map_err(|_| no_quorum())?
+    service.write_then_read(op, |table, now| table.pool_info(pool, now)).await.map(Json)
 }
 
 fn some(workers: WorkerSet) -> Result<WorkerSet, ApiError> {
@@ -74,7 +63,8 @@ pub(super) async fn create(service: Operator, Json(pool): Json<NewPool>) -> Json
 #[utoipa::path(get, path = "/v1/pools/{pool}", tag = "pools", operation_id = "show_pool",
     params(PoolPath), responses((status = OK, description = "The pool.", body = PoolInfo)))]
 pub(super) async fn show(service: Reader, Path(path): Path<PoolPath>) -> JsonResult<PoolInfo> {
-    info(&service, &path.pool).await
+    let (table, now) = service.read().await?;
+    table.pool_info(&path.pool, now).map(Json)
 }
 
 /// Delete a pool.

@@ -46,7 +46,7 @@ use crate::raft::replica::Replica;
 use crate::records::{Applied, Member, Membership, NodeId};
 use crate::storage::folder::Folder;
 use crate::storage::log::LogReader;
-use crate::table::Table;
+use crate::table::{Op, Table};
 use crate::transfer::Assembly;
 
 /// How long a request waits for a quorum. It spans several elections.
@@ -144,6 +144,20 @@ impl Service {
         let table = self.local_table().await;
         table.limits()?;
         Ok((table, now))
+    }
+
+    /// Commits `op`, and then looks at the table. The two share one deadline.
+    pub(crate) async fn write_then_read<T>(
+        &self,
+        op: Op,
+        look: impl FnOnce(&Table, WallTime) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        let both = async {
+            self.write(op).await?;
+            let (table, now) = self.read().await?;
+            look(&table, now)
+        };
+        timeout(QUORUM_TIMEOUT, both).await.map_err(|_| no_quorum())?
     }
 
     /// The table as far as this node has applied the log. No entry is applied while it is held.
