@@ -23,6 +23,7 @@ mod series;
 mod sim;
 mod skew;
 mod stray;
+mod tally;
 mod torn;
 mod wrong;
 
@@ -205,7 +206,7 @@ impl Common {
                 subject: format!("{} simulated seed{plural}", grouped(series.seeds)),
                 engine,
                 findings: series.findings,
-                history: simulate(shown, rules),
+                history: series::logged(|| simulate(shown, rules)),
                 replay: self.replay(&format!("{name} --seeds 1"), shown),
             })
         })

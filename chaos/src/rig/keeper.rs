@@ -14,9 +14,9 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use rand::RngExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::counter_user::CounterUser;
 use super::report::Report;
 use super::state::Shared;
-use super::tally::Tally;
 use crate::agent_id::AgentId;
 use crate::history::Activity;
 use crate::ids::Source;
@@ -41,7 +41,7 @@ pub(crate) struct Life {
     /// How long its monotonic clock stood still in a snapshot.
     pub(super) mono_lag: Duration,
     client: Client,
-    tally: Option<Tally>,
+    counters: Option<CounterUser>,
     standing: Skew,
     activity: Activity,
     /// Each of its leases rotates its token, and it has not been cloned yet.
@@ -67,8 +67,8 @@ impl Life {
             is_stray: false,
             latest_reading: WallTime::default(),
             mono_lag: Duration::ZERO,
-            tally: (settings.has_counters && state.has_format_2).then(|| {
-                Tally::new(shared, CounterClient::new(http.clone(), endpoints.clone()), rng)
+            counters: (settings.has_counters && state.has_format_2).then(|| {
+                CounterUser::new(shared, CounterClient::new(http.clone(), endpoints.clone()), rng)
             }),
             client: Client::new(http, endpoints, POOL),
             standing: Skew::standing(settings.pace.max_skew / 2, rng),
@@ -93,9 +93,9 @@ impl Life {
             let request = wrong::agent::poll(shared.settings.rules, self.agent.holder(), now, draw);
             let has_sent = request.is_some();
             exchanges.extend(request.map(|request| leaving_now(self.client.send(request))));
-            if let Some(tally) = &mut self.tally {
+            if let Some(counters) = &mut self.counters {
                 counter_exchanges
-                    .extend(tally.poll(shared, self.id, now).into_iter().map(leaving_now));
+                    .extend(counters.poll(shared, self.id, now).into_iter().map(leaving_now));
             }
             self.be_cloned_if_due(shared, has_sent, rng);
             let Some(wake) = self.agent.wake_at() else { break };
@@ -109,7 +109,7 @@ impl Life {
                 Some(exchange) = exchanges.next() => self.hear(shared, &exchange, rng),
                 Some(exchange) = counter_exchanges.next() => {
                     let (id, now) = (self.id, self.now(shared));
-                    self.tally.iter_mut().for_each(|tally| tally.hear(shared, id, now, &exchange));
+                    self.counters.iter_mut().for_each(|counters| counters.hear(shared, id, now, &exchange));
                 }
                 () = sleep(wake.since(now.mono).max(Duration::from_millis(1))) => {}
             }
@@ -133,8 +133,8 @@ impl Life {
     fn hear(&mut self, shared: &Shared, exchange: &Exchange, rng: &mut Rng) {
         let now = self.now(shared);
         let outcome = self.agent.on_reply(now, &exchange.request, &exchange.reply);
-        if let Some(tally) = &mut self.tally {
-            tally.hear_of_lease(shared, self.id, now, &exchange.reply, outcome);
+        if let Some(counters) = &mut self.counters {
+            counters.hear_of_lease(shared, self.id, now, &exchange.reply, outcome);
         }
         let ttl = self.agent.holder().ttl();
         self.client.note(exchange, now.mono.since(exchange.request.sent) <= ttl / 3);
@@ -151,8 +151,9 @@ impl Life {
         }
         self.mint(shared, rng);
         let now = self.now(shared);
-        if let Some(tally) = self.tally.as_mut().filter(|_| !self.is_stopping && rng.random()) {
-            tally.take(shared, self.id, now, rng);
+        if let Some(counters) = self.counters.as_mut().filter(|_| !self.is_stopping && rng.random())
+        {
+            counters.take(shared, self.id, now, rng);
         }
         if !self.is_stopping && shared.now() >= self.leaves_at {
             self.is_stopping = true;

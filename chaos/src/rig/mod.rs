@@ -9,13 +9,14 @@
 //! | `reveal`                         | when a table learnt of a lost history                     |
 //! | `state`                          | the history and the conditions, which all tasks share     |
 //! | `relay`, `observe`               | a message's way, and a watched table                      |
-//! | `tally`, `keeper`                | a simulated agent's counters, and the whole of it         |
+//! | `counter_user`, `keeper`         | a simulated agent's counters, and the whole of it         |
 //! | `machines`                       | starting and stopping, in either engine                   |
 //! | `operator`, `counters`           | an operator's commands                                    |
 //! | `founding`, `probe`              | new clusters, and the wait for a grant                    |
 //! | `guests`, `losses`, `hidden`     | the faults that have scripts                              |
 //! | `faults`                         | the rounds of faults, and the healing                     |
 
+mod counter_user;
 mod counters;
 mod faults;
 mod founding;
@@ -32,6 +33,5 @@ pub(crate) mod report;
 mod reveal;
 pub(crate) mod settings;
 pub(crate) mod state;
-mod tally;
 
 pub(crate) use self::machines::{Folders, Machines, Rig};

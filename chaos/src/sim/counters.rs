@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use flakelease_agent::Failure;
 use flakelease_agent::simulation::{
-    CounterCall, CounterReply, CounterRequest, Now, Outcome, Reply, SimCounters,
+    CounterCall, CounterReply, CounterRequest, Now, Outcome, Reply,
 };
 use flakelease_common::protocol::{ApiError, ErrorCode, Segment};
 use flakelease_coordinator::simulation::{self as table, Command, Op};
 use rand::RngExt;
 
-use super::slot::{Life, Tally};
+use super::slot::Life;
 use super::world::{CounterEvent, CounterPacket, Event, World};
 use crate::agent_id::AgentId;
 use crate::counting::{CHILD_SLOT, COUNTERS, Granted, Taken, Values, terms};
 use crate::network::Party;
-use crate::sabotage::Rules;
+use crate::tally::Tally;
 
 /// The machine of the agent for counters only. No fault aims at it.
 const LONE_SLOT: u8 = 100;
@@ -65,54 +65,30 @@ impl World {
         if self.records.highest_values == [None; COUNTERS.len()] {
             return;
         }
-        let tally = tally.get_or_insert_with(|| Tally {
-            counters: SimCounters::new(terms(self.pace.ttl), self.rules),
-            is_greedy: self.rng.random_ratio(1, 3),
-            last_run: None,
+        let tally = tally.get_or_insert_with(|| {
+            Tally::new(self.pace.ttl, self.rules, self.rng.random_ratio(1, 3))
         });
         if tally.is_greedy || self.rng.random_ratio(1, 3) {
-            // The greedy keep the first counter at its line, where a restore has no room for error.
-            let (counter, most) = match tally.is_greedy {
-                true => (0, self.rng.random_range(1..=500_000_000)),
-                false => (u8::from(self.rng.random_ratio(3, 4)), self.rng.random_range(1..=2)),
-            };
+            let call = tally.draw_call(&mut self.rng);
             if self.rng.random_ratio(1, 30) {
                 let child =
                     AgentId { slot: CHILD_SLOT, life: self.history.counting.taken.len() as u32 };
                 self.history.counting.forks += 1;
-                self.take(child, &mut tally.counters.fork(), now, (counter, most));
+                self.note_values(child, call.take_from(&mut tally.counters.fork(), now));
             }
-            self.take(agent, &mut tally.counters, now, (counter, most));
+            self.note_values(agent, call.take_from(&mut tally.counters, now));
         }
         self.run_thread(agent, tally, now);
     }
 
-    fn take(
-        &mut self,
-        agent: AgentId,
-        from: &mut SimCounters<Rules>,
-        now: Now,
-        (counter, most): (u8, u64),
-    ) {
-        if let Some(run) = from.take(now, COUNTERS[usize::from(counter)], most) {
-            let (values, at) = (Values { counter, first: run.start, end: run.end }, self.now);
-            self.history.counting.taken.push(Taken {
-                values,
-                agent,
-                thread: 0,
-                started: at,
-                finished: at,
-            });
-        }
+    fn note_values(&mut self, agent: AgentId, values: Option<Values>) {
+        let (started, finished) = (self.now, self.now);
+        let taken = values.map(|values| Taken { values, agent, thread: 0, started, finished });
+        self.history.counting.taken.extend(taken);
     }
 
     fn run_thread(&mut self, agent: AgentId, tally: &mut Tally, now: Now) {
-        let gap = |last: Now| now.mono.since(last.mono).max(now.wall.since(last.wall));
-        if tally
-            .last_run
-            .replace(now)
-            .is_some_and(|last| gap(last) > terms(self.pace.ttl).suspend_after)
-        {
+        if tally.wakes_from_suspend(now) {
             self.history.counting.drops.push((agent, self.now));
         }
         for request in tally.counters.poll(now) {

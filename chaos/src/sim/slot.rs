@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flakelease_agent::simulation::{Now, Reply, Request, SimAgent, SimCounters};
+use flakelease_agent::simulation::{Reply, Request, SimAgent};
 use flakelease_common::{MonoTime, WallTime};
 
 use crate::agent_id::AgentId;
@@ -11,6 +11,7 @@ use crate::ids::Source;
 use crate::moment::Moment;
 use crate::sabotage::Rules;
 use crate::skew::Skew;
+use crate::tally::Tally;
 
 #[derive(Default)]
 pub(super) struct Slot {
@@ -48,16 +49,6 @@ pub(super) struct Life {
     pub halfway: Option<Source>,
     /// `None` until it first counts.
     pub tally: Option<Tally>,
-}
-
-/// An agent's counters, and their callers.
-#[derive(Clone)]
-pub(super) struct Tally {
-    pub counters: SimCounters<Rules>,
-    /// Whether they take all that the line allows, or a value now and then.
-    pub is_greedy: bool,
-    /// Its clocks when its thread last ran.
-    pub last_run: Option<Now>,
 }
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use super::log::{Entry, Log, Packet};
 use super::records::Records;
 use super::replica::Replicas;
-use super::slot::{Delivery, Slot, Tally};
+use super::slot::{Delivery, Slot};
 use crate::agent_id::AgentId;
 use crate::fault::Action;
 use crate::history::History;
@@ -22,6 +22,7 @@ use crate::origin::ORIGIN;
 use crate::plan::{Engine, Kind, Pace, Plan, Rng};
 use crate::sabotage::Rules;
 use crate::skew::Skew;
+use crate::tally::Tally;
 
 pub(super) enum Event {
     /// An agent's timer.

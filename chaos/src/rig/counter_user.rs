@@ -8,54 +8,39 @@ use rand::RngExt;
 use super::report::Report;
 use super::state::Shared;
 use crate::agent_id::AgentId;
-use crate::counting::{CHILD_SLOT, COUNTERS, Taken, Values, terms};
+use crate::counting::{CHILD_SLOT, Taken};
 use crate::network::Party;
 use crate::plan::Rng;
 use crate::sabotage::Rules;
+use crate::tally::Tally;
 
 #[derive(Clone, Debug)]
-pub(super) struct Tally {
-    counters: SimCounters<Rules>,
+pub(super) struct CounterUser {
+    tally: Tally,
     client: CounterClient,
-    /// It keeps the first counter at its line, where a restore has no room for error.
-    is_greedy: bool,
-    last_poll: Option<Now>,
 }
 
-impl Tally {
+impl CounterUser {
     pub(super) fn new(shared: &Shared, client: CounterClient, rng: &mut Rng) -> Self {
-        let counters = SimCounters::new(terms(shared.settings.pace.ttl), shared.settings.rules);
-        Self { counters, client, is_greedy: rng.random_ratio(1, 4), last_poll: None }
+        let (ttl, rules) = (shared.settings.pace.ttl, shared.settings.rules);
+        Self { tally: Tally::new(ttl, rules, rng.random_ratio(1, 4)), client }
     }
 
     /// The agent's callers take values, and now and then so does a forked child.
     pub(super) fn take(&mut self, shared: &Shared, agent: AgentId, now: Now, rng: &mut Rng) {
-        let (counter, most) = match self.is_greedy {
-            true => (0, rng.random_range(1..=500_000_000)),
-            false => (u8::from(rng.random_ratio(3, 4)), rng.random_range(1..=2)),
-        };
-        let party = Party::Agent(agent.slot);
+        let (call, party) = (self.tally.draw_call(rng), Party::Agent(agent.slot));
         let take = |agent, from: &mut SimCounters<Rules>| {
             let started = shared.now();
-            if let Some(run) = from.take(now, COUNTERS[usize::from(counter)], most) {
-                let values = Values { counter, first: run.start, end: run.end };
-                shared.take(
-                    party,
-                    Report::Took(Taken {
-                        values,
-                        agent,
-                        thread: 0,
-                        started,
-                        finished: shared.now(),
-                    }),
-                );
+            if let Some(values) = call.take_from(from, now) {
+                let taken = Taken { values, agent, thread: 0, started, finished: shared.now() };
+                shared.take(party, Report::Took(taken));
             }
         };
         if rng.random_ratio(1, 20) {
             shared.take(party, Report::Forked);
-            take(AgentId { slot: CHILD_SLOT, life: rng.random() }, &mut self.counters.fork());
+            take(AgentId { slot: CHILD_SLOT, life: rng.random() }, &mut self.tally.counters.fork());
         }
-        take(agent, &mut self.counters);
+        take(agent, &mut self.tally.counters);
     }
 
     /// The requests that are due.
@@ -66,7 +51,7 @@ impl Tally {
         now: Now,
     ) -> Vec<impl Future<Output = CounterExchange> + use<>> {
         self.note_run(shared, agent, now);
-        self.counters.poll(now).into_iter().map(|request| self.client.send(request)).collect()
+        self.tally.counters.poll(now).into_iter().map(|request| self.client.send(request)).collect()
     }
 
     pub(super) fn hear(
@@ -78,7 +63,7 @@ impl Tally {
     ) {
         self.note_run(shared, agent, now);
         self.client.note(exchange);
-        self.counters.on_reply(now, &exchange.request, &exchange.reply);
+        self.tally.counters.on_reply(now, &exchange.request, &exchange.reply);
     }
 
     /// Tells it what became of a request about the agent's lease.
@@ -90,19 +75,13 @@ impl Tally {
         reply: &Reply,
         outcome: Outcome,
     ) {
-        if self.counters.on_lease_reply(now, reply, outcome) {
+        if self.tally.counters.on_lease_reply(now, reply, outcome) {
             note_drop(shared, agent);
         }
     }
 
-    /// The agent's thread runs. If it has not for long, the agent must drop its segments.
     fn note_run(&mut self, shared: &Shared, agent: AgentId, now: Now) {
-        let gap = |last: Now| now.mono.since(last.mono).max(now.wall.since(last.wall));
-        if self
-            .last_poll
-            .replace(now)
-            .is_some_and(|last| gap(last) > terms(shared.settings.pace.ttl).suspend_after)
-        {
+        if self.tally.wakes_from_suspend(now) {
             note_drop(shared, agent);
         }
     }
