@@ -3,7 +3,7 @@
 //! It holds observations made from outside: requests and answers as they crossed the network, and
 //! IDs as the callers of an agent received them.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -272,7 +272,7 @@ pub(crate) struct Applied {
 
 /// The same in every process of one binary.
 pub(crate) fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

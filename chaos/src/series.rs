@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
+use tracing_subscriber::EnvFilter;
+
 use crate::check::{Findings, check};
 use crate::history::History;
 use crate::sabotage::Rules;
@@ -58,4 +60,11 @@ pub(crate) fn run(
         }
     }
     series
+}
+
+/// Prints what `run` logs, as far as `RUST_LOG` asks for it. The real time would mean nothing.
+pub(crate) fn logged(run: impl FnOnce() -> History) -> History {
+    let Ok(filter) = EnvFilter::try_from_default_env() else { return run() };
+    let log = tracing_subscriber::fmt().with_env_filter(filter).without_time().with_ansi(false);
+    tracing::subscriber::with_default(log.with_writer(std::io::stderr).finish(), run)
 }

@@ -9,6 +9,7 @@ use axum::body::{Body, Bytes, to_bytes};
 use axum::http::request::Parts;
 use flakelease_common::net::client::CallError;
 use flakelease_common::net::process::{Exchange, Network, Process};
+use flakelease_coordinator::simulation::wire::describe;
 use rand::RngExt;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
@@ -74,7 +75,12 @@ impl Network for Wires {
             let (head, body) =
                 axum::http::Request::<reqwest::Body>::try_from(request)?.into_parts();
             let body = Bytes::copy_from_slice(body.as_bytes().unwrap_or_default());
-            match timeout(time_limit, relay.carry(head, body)).await {
+            let (shared, from, path) = (&relay.shared, relay.from, head.uri.path());
+            tracing::debug!("{} {from:?} asks n{node} {path} {}", shared.now(), describe(&body));
+            let outcome = timeout(time_limit, relay.carry(head, body)).await;
+            let answer = || outcome.as_ref().map(|it| it.as_ref().map(|(.., body)| describe(body)));
+            tracing::debug!("{} {from:?} hears n{node} {:?}", shared.now(), answer());
+            match outcome {
                 Ok(Ok((status, headers, body))) => {
                     let mut response = axum::http::Response::new(body);
                     (*response.status_mut(), *response.headers_mut()) = (status, headers);

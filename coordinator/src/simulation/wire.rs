@@ -112,6 +112,13 @@ pub fn promise(asked: Holdings, answer: &[u8]) -> Option<Holdings> {
     }
 }
 
+/// A peer message or its answer, for a log. Any other body is taken for text.
+pub fn describe(body: &[u8]) -> String {
+    let asked = format::decode(body).map(|it: PeerMessage| format!("{:?}", it.request));
+    let answered = |_| format::decode(body).map(|it: PeerAnswer| format!("{:?}", it.response));
+    asked.or_else(answered).unwrap_or_else(|_| String::from_utf8_lossy(body).into_owned())
+}
+
 /// The evidence in a command, as its agent sent it.
 pub fn evidence(op: &Op) -> Option<Evidence> {
     let shown = op.evidence()?;
