@@ -2,7 +2,7 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use flakelease_common::evidence::{self, EVIDENCE_HEADER, STAMP_HEADER};
 use flakelease_common::net::server::{Json, Path, Query};
@@ -71,27 +71,32 @@ impl<S: Sync> FromRequestParts<S> for Brought {
             sent.map_err(|error| invalid(format!("invalid {EVIDENCE_HEADER} header: {error}")))?
                 .try_into()
         };
-        parts.headers.get(EVIDENCE_HEADER).map(parse).transpose().map(Self)
+        parts
+            .headers
+            .get(const { HeaderName::from_static(EVIDENCE_HEADER) })
+            .map(parse)
+            .transpose()
+            .map(Self)
     }
 }
+
+/// The header with an answer's stamp, if it has one.
+type StampHeader = Option<[(HeaderName, HeaderValue); 1]>;
 
 /// Commits an agent's request with its evidence. Gives the reply, and the header with its stamp.
 pub(super) async fn commit_for_agent(
     service: &Service,
     op: Op,
     brought: Brought,
-) -> Result<(Reply, HeaderMap), ApiError> {
+) -> Result<(Reply, StampHeader), ApiError> {
     let op = op.with_evidence(brought.0);
     op.check()?;
     if op.evidence().is_some() || matches!(op, Op::Renew { .. }) {
         service.calls.note_agent();
     }
     let (reply, stamp) = service.write_stamped(op).await?;
-    let mut headers = HeaderMap::new();
-    if let Some(stamp) = stamp.and_then(|stamp| HeaderValue::from_str(&stamp.0).ok()) {
-        headers.insert(STAMP_HEADER, stamp);
-    }
-    Ok((reply, headers))
+    let value = stamp.and_then(|stamp| HeaderValue::from_str(&stamp.0).ok());
+    Ok((reply, value.map(|value| [(const { HeaderName::from_static(STAMP_HEADER) }, value)])))
 }
 
 /// Commits an acquisition or a renewal.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -17,6 +17,7 @@ use crate::protocol::{ApiError, ErrorBody, ErrorCode};
 
 /// The largest body that [`Json`] reads.
 pub const MAX_BODY_BYTES: usize = 64 << 10;
+const USUAL_ANSWER_BYTES: usize = 384;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl IntoResponse for ApiError {
@@ -54,7 +55,14 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
-        axum::Json(self.0).into_response()
+        // `axum::Json` starts with too small a buffer for a lease, and writes to it more slowly.
+        let mut body = Vec::with_capacity(USUAL_ANSWER_BYTES);
+        if let Err(error) = serde_json::to_writer(&mut body, &self.0) {
+            return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response();
+        }
+        let mut response = Response::new(body.into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
     }
 }
 
