@@ -60,8 +60,9 @@ const ROUTES: [(&str, &str); 41] = [
     ("POST /v1/members/{name}/lead", "admin"),
 ];
 
-const SIDECAR_ROUTES: [(&str, &str); 7] = [
+const SIDECAR_ROUTES: [(&str, &str); 8] = [
     ("GET /livez", "anyone"),
+    ("GET /openapi.json", "anyone"),
     ("GET /readyz", "anyone"),
     ("GET /v1/ids", "agent admin"),
     ("POST /v1/ids", "agent admin"),
