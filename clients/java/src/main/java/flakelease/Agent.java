@@ -182,14 +182,16 @@ public final class Agent implements AutoCloseable {
     /**
      * Ends minting and every counter, and then releases the lease, so that its workers can be
      * granted again at once. If the cluster does not answer within 3 s, the lease is left to lapse.
-     * It throws nothing, and a second call does no harm.
+     * Requests that are still under way are cut off. It throws nothing, and a second call does no
+     * harm.
      *
      * <p>A thread that was interrupted earlier still waits for the release, since that is how
      * programs stop. A new interrupt ends the wait, and the release goes on in the background.
      */
     @Override
     public void close() {
-        shared.registry.close();
+        shared.seal();
+        shared.registry.wake();
         shutdown.run();
     }
 

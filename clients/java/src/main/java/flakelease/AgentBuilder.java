@@ -1,6 +1,7 @@
 package flakelease;
 
 import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
 import java.io.IOException;
 import java.net.InetAddress;
@@ -148,9 +149,8 @@ public final class AgentBuilder {
      *     the connect timeout
      */
     public Agent connect() {
-        Connecting connecting = new Connecting(span("connectTimeout", connectTimeout));
-        Agent agent = start(connecting);
-        connecting.await();
+        Agent agent = start(new Connecting(span("connectTimeout", connectTimeout)));
+        Log.flush();
         return agent;
     }
 
@@ -182,14 +182,17 @@ public final class AgentBuilder {
                 span("maxBackwardStep", maxBackwardStep), !countersOnly);
         Shared shared = new Shared(minter, pool);
 
-        AgentThread thread = new AgentThread(shared, http, connecting);
+        AgentThread thread = new AgentThread(shared, new Requests(http::post), connecting);
         CounterDriver counterDriver = new CounterDriver(counters, new CounterClient(urls), thread);
         LeaseDriver leaseDriver = countersOnly ? null : new LeaseDriver(leaseholder,
                 new LeaseClient(urls), tokens, thread, counters::refusedAsClone);
         thread.start(leaseDriver, counterDriver);
         Refill refill = new ClusterRefill(shared,
                 entry -> thread.post(() -> counterDriver.onWanted(entry)));
-        return new Agent(shared, refill, thread::close);
+        Agent agent = new Agent(shared, refill, thread::close);
+        connecting.await(countersOnly ? "no answer" : "no lease",
+                () -> requireNonNullElse(shared.lastFailure, Endpoints.noAnswer(urls)));
+        return agent;
     }
 
     private static long span(String setting, Duration span) {

@@ -1,36 +1,29 @@
 package flakelease;
 
 import java.util.concurrent.BlockingQueue;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutorService;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.SynchronousQueue;
-import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 
 /**
- * The agent's own thread. It alone runs the keepers, so they need no lock. Each request blocks a
- * pooled thread, and its answer comes back through the inbox. All are daemons.
+ * The agent's own thread. It alone runs the keepers, so they need no lock. The answers to its
+ * requests come back through the inbox.
  */
 final class AgentThread {
     /** A timer sees no suspend, step or injected clock, so the thread looks this often. */
     static final long LONGEST_SLEEP = 100 * Times.MILLISECOND;
+    /** How long a close waits for the thread, which a clock of the program's can hold up. */
+    private static final long CLOSE_LIMIT = Keeper.RELEASE_LIMIT + 500 * Times.MILLISECOND;
 
     final Shared shared;
     final Connecting connecting;
-    private final Http http;
+    private final Requests requests;
     private final BlockingQueue<Runnable> inbox = new LinkedBlockingQueue<>();
-    private final ExecutorService requests = new ThreadPoolExecutor(0, Integer.MAX_VALUE, 30,
-            TimeUnit.SECONDS, new SynchronousQueue<>(), work -> daemon(work, "flakelease-http"));
-    /** Done once nothing more can be minted. */
-    private final CompletableFuture<Void> sealed = new CompletableFuture<>();
-    private volatile boolean closing;
     private Thread thread;
 
-    AgentThread(Shared shared, Http http, Connecting connecting) {
+    AgentThread(Shared shared, Requests requests, Connecting connecting) {
         this.shared = shared;
-        this.http = http;
+        this.requests = requests;
         this.connecting = connecting;
     }
 
@@ -47,30 +40,21 @@ final class AgentThread {
 
     /** Starts a request, whose answer this thread will give to {@code then}. */
     void send(Http.Call call, Consumer<Answer> then) {
-        try {
-            requests.execute(() -> {
-                Answer answer = http.post(call);
-                post(() -> then.accept(answer));
-            });
-        } catch (OutOfMemoryError e) {
-            // A process at its limit of threads may be below it again at the next attempt.
-            post(() -> then.accept(new Answer(Failure.unreachable("no thread to ask with: " + e))));
-        }
+        requests.send(call, this::post, then);
     }
 
-    /** Seals and releases, as {@link Agent#close} describes. */
+    /** Waits for the release, as {@link Agent#close} describes. The caller has sealed. */
     void close() {
-        closing = true;
         post(() -> { });
-        // A log handler or a clock may call this on the thread itself.
+        // A clock may call this on the thread itself.
         if (Thread.currentThread() == thread) {
             return;
         }
         boolean interrupted = Thread.interrupted();
         try {
-            // Only this thread may seal, since it must know the last ID before it releases.
-            sealed.join();
-            thread.join();
+            TimeUnit.NANOSECONDS.timedJoin(thread, CLOSE_LIMIT);
+            requests.close();
+            Log.flush();
         } catch (InterruptedException e) {
             interrupted = true;
         } finally {
@@ -81,32 +65,50 @@ final class AgentThread {
     }
 
     private void run(LeaseDriver lease, CounterDriver counters) {
+        Throwable fault = null;
         try {
-            while (!closing && !connecting.hasFailed()) {
+            while (!shared.registry.isClosed() && !connecting.hasFailed()) {
                 long untilLease = lease == null ? LONGEST_SLEEP : lease.step();
                 receive(Math.min(untilLease, counters.step()));
             }
-            shared.registry.close();
+            shared.seal();
             if (lease != null) {
                 release(lease);
             }
-        } catch (RuntimeException | Error e) {
-            connecting.crash(e);
-            Log.log(System.Logger.Level.ERROR, shared.about("the agent's thread failed"), e);
-        } finally {
-            // However the thread ends, nothing more is minted, and the callers hear of it.
+        } catch (Throwable e) {
+            fault = e;
+        }
+        // This comes before anything that could fail in its turn.
+        shared.seal();
+        while (!announceEnd(fault)) {
             try {
-                shared.finish();
-            } finally {
-                sealed.complete(null);
-                requests.shutdown();
+                Thread.sleep(LONGEST_SLEEP / Times.MILLISECOND);
+            } catch (InterruptedException e) {
+                return;
             }
+        }
+    }
+
+    /** Tells all who wait that the thread ends. False if there is no memory to do so yet. */
+    private boolean announceEnd(Throwable fault) {
+        try {
+            if (fault != null) {
+                connecting.crash(fault);
+            }
+            requests.close();
+            shared.registry.wake();
+            shared.publish();
+            if (fault != null) {
+                Log.error(shared.about("the agent's thread failed"), fault);
+            }
+            return true;
+        } catch (OutOfMemoryError e) {
+            return false;
         }
     }
 
     private void release(LeaseDriver lease) {
         lease.stop();
-        sealed.complete(null);
         // In real time, since an injected clock may stand still.
         long started = System.nanoTime();
         long sleep = lease.step();
@@ -122,16 +124,18 @@ final class AgentThread {
             if (task != null) {
                 task.run();
             }
+            requests.expire(System.nanoTime());
         } catch (InterruptedException e) {
             // Containers interrupt the threads of an application that they unload.
+            shared.seal();
+            shared.registry.wake();
             Log.warn(shared.about("the agent's thread was interrupted, so the agent shuts down"));
             connecting.crash(e);
-            closing = true;
         }
     }
 
     /** It inherits no thread-local values, which could keep a request's context alive. */
-    private static Thread daemon(Runnable work, String name) {
+    static Thread daemon(Runnable work, String name) {
         Thread daemon = new Thread(null, work, name, 0, false);
         daemon.setDaemon(true);
         daemon.setPriority(Thread.NORM_PRIORITY);

@@ -3,10 +3,15 @@ package flakelease;
 import flakelease.ConnectException.Reason;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.function.Supplier;
 
 /** A caller that waits for the agent to start. The first outcome counts. */
 final class Connecting {
+    /** The agent's thread knows the cause best, so it gets this long to report a timeout. */
+    private static final long GRACE = 500 * Times.MILLISECOND;
+
     private final long started = System.nanoTime();
     private final long timeout;
     /** Null for a success. The exception is made by the caller, so that it has its stack. */
@@ -53,10 +58,15 @@ final class Connecting {
         fail(Reason.SETUP, "the agent's thread ended unexpectedly: " + cause, null, cause);
     }
 
-    /** Returns once the agent has started, or throws {@link ConnectException}. */
-    void await() {
+    /**
+     * Returns once the agent has started, or throws {@link ConnectException}. The arguments are for
+     * {@link #timeOut}, should the agent's thread be stuck.
+     */
+    void await(String lack, Supplier<Failure> last) {
         try {
-            outcome.get();
+            outcome.get(Times.add(timeout, GRACE), TimeUnit.NANOSECONDS);
+        } catch (TimeoutException e) {
+            timeOut(lack, last.get());
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
             fail(Reason.INTERRUPTED, "the thread was interrupted while it connected", null, e);

@@ -27,7 +27,7 @@ final class CounterClient {
             silentSince = now;
         }
         return new Http.Call(endpoints.get(current), request.path(), request.body(),
-                request.evidence(), movesOn);
+                request.evidence());
     }
 
     /** Learns where to send the next request. {@code failure} is null after a success. */

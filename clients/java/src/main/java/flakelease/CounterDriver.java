@@ -110,13 +110,11 @@ final class CounterDriver {
         inFlight--;
         Failure failure = reply.failure;
         client.note(call.endpoint, failure);
-        if (!shared.registry.isClosed() && keeper.onReply(clocks.now(), request, reply)) {
-            shared.counts.add(Metric.SEGMENTS);
-        }
-        // Checked again, since a shutdown on another thread may just have emptied the stocks.
         if (shared.registry.isClosed()) {
-            shared.registry.close();
             return;
+        }
+        if (keeper.onReply(clocks.now(), request, reply)) {
+            shared.counts.add(Metric.SEGMENTS);
         }
         if (failure != null) {
             shared.counts.add(Metric.FAILED_REQUESTS);

@@ -11,6 +11,8 @@ final class CounterEntry {
     final Latest<Outlook> outlook = new Latest<>(Outlook.INITIAL);
     /** Whether news of it is on the way to the thread. */
     final AtomicBoolean isAnnounced = new AtomicBoolean();
+    /** Where the registry has it in its list. */
+    int place;
 
     private final AtomicLong awaitedValues = new AtomicLong();
     private final AtomicLong waitingCalls = new AtomicLong();

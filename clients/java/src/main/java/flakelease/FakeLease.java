@@ -5,7 +5,7 @@ import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
- * Stands in for the cluster behind one agent, in a unit test. It needs no network and no thread.
+ * Stands in for the cluster behind one agent, in a unit test. It needs no network.
  *
  * <pre>{@code
  * var fake = new FakeLease();

@@ -29,7 +29,8 @@ import java.util.Arrays;
  * before it raises the ceiling, and a mint reads the epoch after it has taken its ID. So an ID
  * beyond the old ceiling never carries the old epoch.
  *
- * <p>Any thread may mint. Only one at a time may install, extend, adopt and seal.
+ * <p>Any thread may mint. Only one at a time may install, extend and adopt. Any may seal, at any
+ * time: that takes a monitor, which unlike a {@code Lock} needs no memory.
  */
 final class Generator {
     /** Null before the first lease. */
@@ -123,7 +124,7 @@ final class Generator {
     }
 
     /** Replaces the lease. The keeper has checked its workers and its layout. */
-    void install(Lease lease, long deadline) {
+    synchronized void install(Lease lease, long deadline) {
         Window old = current;
         long above = 0;
         if (old != null) {
@@ -131,7 +132,11 @@ final class Generator {
             long last = old.lastTick();
             above = last == Space.NONE ? old.above : last + 1;
         }
-        current = new Window(lease, above, deadline);
+        Window next = new Window(lease, above, deadline);
+        if (finished) {
+            next.seal();
+        }
+        current = next;
     }
 
     /** Raises the present lease's limits. */
@@ -153,20 +158,20 @@ final class Generator {
     }
 
     /** Ends minting under the present lease, for good. */
-    void seal() {
+    synchronized void seal() {
         if (current != null) {
             current.seal();
         }
     }
 
     /** Seals, with no lease to follow. */
-    void finish() {
+    synchronized void finish() {
         finished = true;
         seal();
     }
 
     /** The time in the present lease's last ID, if it has one. Final only once that is sealed. */
-    long lastUsed() {
+    synchronized long lastUsed() {
         Window window = current;
         long tick = window == null ? Space.NONE : window.lastTick();
         return tick == Space.NONE ? Times.NONE : window.space.layout.timeOf(tick);

@@ -1,35 +1,27 @@
 package flakelease;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.OutputStream;
-import java.net.Authenticator;
-import java.net.HttpURLConnection;
-import java.net.Proxy;
-import java.net.SocketTimeoutException;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.net.URI;
+import java.net.URL;
 import java.security.GeneralSecurityException;
-import javax.net.ssl.HostnameVerifier;
-import javax.net.ssl.HttpsURLConnection;
+import javax.net.ssl.SSLParameters;
+import javax.net.ssl.SSLSocket;
 
 /**
- * Sends one request, and blocks until it has ended. It follows no redirect and uses no proxy.
+ * Sends one request, once, on a connection of its own, and blocks until it has ended.
  *
- * <p>The JDK's newer {@code HttpClient} can neither close a connection nor, before Java 21, be
- * closed itself. Both are needed here.
+ * <p>The JDK's clients will not do. {@code HttpURLConnection} resends a POST by itself, takes the
+ * program's cookies, and cannot always be cut off. {@code HttpClient} can neither close a
+ * connection nor, before Java 21, be closed itself.
  */
 final class Http {
     private static final int CONNECT_TIMEOUT_MS = 3000;
-    /** Long enough to hear a node say that it has no quorum. The keepers ask elsewhere sooner. */
-    private static final int ANSWER_TIMEOUT_MS = 6000;
-    /** Far more than any lease takes. It bounds what a server that is not ours can make us hold. */
-    private static final int MAX_ANSWER_BYTES = 1 << 20;
-    // These keep out the defaults, which a program may have set for its own connections.
-    private static final Authenticator NO_PASSWORDS = new Authenticator() { };
-    private static final HostnameVerifier NO_EXCEPTIONS = (host, session) -> false;
 
     /** A POST to make. */
     static final class Call {
@@ -38,14 +30,12 @@ final class Http {
         private final String body;
         /** The value of the evidence header, or null. */
         private final String evidence;
-        private final boolean isRetry;
 
-        Call(String endpoint, String path, String body, String evidence, boolean isRetry) {
+        Call(String endpoint, String path, String body, String evidence) {
             this.endpoint = endpoint;
             this.path = path;
             this.body = body;
             this.evidence = evidence;
-            this.isRetry = isRetry;
         }
     }
 
@@ -55,76 +45,49 @@ final class Http {
         this.credentials = credentials;
     }
 
-    Answer post(Call call) {
-        HttpURLConnection connection = null;
+    /** {@code socket} is new. The caller closes it, which cuts the request off at any stage. */
+    Answer post(Call call, Socket socket) {
         String lack = "cannot connect to ";
         try {
-            connection = open(call);
-            connection.connect();
+            URL url = URI.create(URI.create(call.endpoint + call.path).toASCIIString()).toURL();
+            Socket wire = connect(url, socket);
             lack = "no answer from ";
-            return exchange(connection, call);
+            byte[] body = call.body.getBytes(UTF_8);
+            OutputStream out = wire.getOutputStream();
+            out.write(head(url, call, body.length).getBytes(ISO_8859_1));
+            out.write(body);
+            out.flush();
+            return HttpReader.read(call.endpoint, wire.getInputStream());
         } catch (IOException | GeneralSecurityException | RuntimeException e) {
-            if (connection != null) {
-                connection.disconnect();
-            }
             return new Answer(Failure.unreachable(lack + call.endpoint + ": " + explain(e)));
         }
     }
 
-    private HttpURLConnection open(Call call) throws IOException, GeneralSecurityException {
-        var url = URI.create(call.endpoint + call.path).toURL();
-        var connection = (HttpURLConnection) url.openConnection(Proxy.NO_PROXY);
-        if (connection instanceof HttpsURLConnection) {
-            ((HttpsURLConnection) connection).setSSLSocketFactory(credentials.sockets());
-            ((HttpsURLConnection) connection).setHostnameVerifier(NO_EXCEPTIONS);
+    private Socket connect(URL url, Socket socket) throws IOException, GeneralSecurityException {
+        String host = url.getHost().replaceAll("^\\[|]$", "");
+        int port = url.getPort() < 0 ? url.getDefaultPort() : url.getPort();
+        socket.connect(new InetSocketAddress(host, port), CONNECT_TIMEOUT_MS);
+        socket.setTcpNoDelay(true);
+        if (url.getProtocol().equals("http")) {
+            return socket;
         }
-        connection.setAuthenticator(NO_PASSWORDS);
-        connection.setInstanceFollowRedirects(false);
-        connection.setUseCaches(false);
-        connection.setConnectTimeout(CONNECT_TIMEOUT_MS);
-        connection.setReadTimeout(ANSWER_TIMEOUT_MS);
-        connection.setRequestMethod("POST");
-        connection.setDoOutput(true);
-        connection.setRequestProperty("Content-Type", "application/json");
-        connection.setRequestProperty("Accept", "application/json");
-        String token = credentials.token();
-        if (!token.isEmpty()) {
-            connection.setRequestProperty("Authorization", "Bearer " + token);
-        }
-        if (call.evidence != null) {
-            connection.setRequestProperty("Flakelease-Evidence", call.evidence);
-        }
-        // A TCP balancer chooses a node once for each connection, and that node may be the trouble.
-        if (call.isRetry) {
-            connection.setRequestProperty("Connection", "close");
-        }
-        return connection;
+        SSLSocket tls = (SSLSocket) credentials.sockets().createSocket(socket, host, port, true);
+        SSLParameters settings = tls.getSSLParameters();
+        // Without this, a certificate for any name would pass.
+        settings.setEndpointIdentificationAlgorithm("HTTPS");
+        tls.setSSLParameters(settings);
+        tls.startHandshake();
+        return tls;
     }
 
-    private static Answer exchange(HttpURLConnection connection, Call call) throws IOException {
-        long started = System.nanoTime();
-        try (OutputStream out = connection.getOutputStream()) {
-            out.write(call.body.getBytes(UTF_8));
-        }
-        int status = connection.getResponseCode();
-        ByteArrayOutputStream body = new ByteArrayOutputStream();
-        boolean isError = status >= HttpURLConnection.HTTP_BAD_REQUEST;
-        InputStream in = isError ? connection.getErrorStream() : connection.getInputStream();
-        if (in != null) {
-            byte[] chunk = new byte[4096];
-            for (int size = in.read(chunk); size >= 0; size = in.read(chunk)) {
-                body.write(chunk, 0, size);
-                if (body.size() > MAX_ANSWER_BYTES) {
-                    connection.disconnect();
-                    return new Answer(Answer.foreign(call.endpoint, "more than 1 MiB"));
-                } else if (System.nanoTime() - started > Times.nanos(ANSWER_TIMEOUT_MS)) {
-                    throw new SocketTimeoutException("the answer is too slow");
-                }
-            }
-            in.close();
-        }
-        String stamp = connection.getHeaderField("Flakelease-Stamp");
-        return new Answer(call.endpoint, status, stamp, body.toString(UTF_8));
+    private String head(URL url, Call call, int length) {
+        String token = credentials.token();
+        return "POST " + url.getFile() + " HTTP/1.1\r\nHost: " + url.getAuthority() + "\r\n"
+                + "Content-Type: application/json\r\nAccept: application/json\r\n"
+                + "User-Agent: flakelease-java\r\nConnection: close\r\n"
+                + (token.isEmpty() ? "" : "Authorization: Bearer " + token + "\r\n")
+                + (call.evidence == null ? "" : "Flakelease-Evidence: " + call.evidence + "\r\n")
+                + "Content-Length: " + length + "\r\n\r\n";
     }
 
     /** The cause, and the next step after the TLS failures that people meet first. */

@@ -22,11 +22,10 @@ final class LeaseClient {
 
     /** The call to the endpoint whose turn it is. */
     Http.Call call(Request request, String pool) {
-        boolean isRetry = tryNext;
-        current = (current + (isRetry ? 1 : 0)) % endpoints.size();
+        current = (current + (tryNext ? 1 : 0)) % endpoints.size();
         tryNext = true;
         return new Http.Call(endpoints.get(current), request.path(pool), request.body(),
-                request.evidence, isRetry);
+                request.evidence);
     }
 
     /**

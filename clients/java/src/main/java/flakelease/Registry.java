@@ -1,6 +1,8 @@
 package flakelease;
 
 import java.lang.ref.WeakReference;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.Lock;
@@ -22,6 +24,8 @@ final class Registry {
     private final Map<String, Slot> slots = new ConcurrentHashMap<>();
     /** It is held to change {@link #slots}. */
     private final Lock lock = new ReentrantLock();
+    /** The slots' entries, in a form that can be walked on a full heap. Its monitor guards it. */
+    private final List<CounterEntry> entries = new ArrayList<>();
     private volatile boolean closed;
 
     /** The handle of the counter {@code name}. If there is none, {@code newHandle} makes it. */
@@ -35,7 +39,7 @@ final class Registry {
             Slot slot = slots.get(name);
             handle = handleOf(slot);
             if (handle == null) {
-                CounterEntry entry = slot == null ? new CounterEntry(name) : slot.entry;
+                CounterEntry entry = slot == null ? enter(name) : slot.entry;
                 handle = newHandle.apply(entry);
                 slots.put(name, new Slot(entry, handle));
             }
@@ -52,8 +56,12 @@ final class Registry {
     boolean forgetIfUnused(CounterEntry entry) {
         lock.lock();
         try {
-            return handleOf(slots.get(entry.name)) == null && !entry.isAnnounced.get()
+            boolean isGone = handleOf(slots.get(entry.name)) == null && !entry.isAnnounced.get()
                     && slots.remove(entry.name) != null;
+            if (isGone) {
+                strike(entry);
+            }
+            return isGone;
         } finally {
             lock.unlock();
         }
@@ -70,12 +78,42 @@ final class Registry {
         }
     }
 
-    /** Ends every counter for good, and wakes their callers. */
-    void close() {
-        closed = true;
+    /** Ends every counter for good. It allocates nothing. */
+    void seal() {
+        synchronized (entries) {
+            closed = true;
+            for (int i = 0; i < entries.size(); i++) {
+                entries.get(i).stock.seal();
+            }
+        }
+    }
+
+    /** Has the callers that are waiting look again. */
+    void wake() {
         for (Slot slot : slots.values()) {
-            slot.entry.stock.clear();
             slot.entry.outlook.set(slot.entry.outlook.get());
+        }
+    }
+
+    private CounterEntry enter(String name) {
+        CounterEntry entry = new CounterEntry(name);
+        synchronized (entries) {
+            entry.place = entries.size();
+            entries.add(entry);
+            if (closed) {
+                entry.stock.seal();
+            }
+        }
+        return entry;
+    }
+
+    private void strike(CounterEntry entry) {
+        synchronized (entries) {
+            CounterEntry last = entries.remove(entries.size() - 1);
+            if (last != entry) {
+                last.place = entry.place;
+                entries.set(last.place, last);
+            }
         }
     }
 

@@ -59,11 +59,10 @@ final class Shared {
         return status;
     }
 
-    /** Ends minting and every counter, for good. Only the thread that publishes may call it. */
-    void finish() {
-        registry.close();
+    /** Ends minting and every counter, for good. Any thread may, and it allocates nothing. */
+    void seal() {
         minter.generator.finish();
-        publish();
+        registry.seal();
     }
 
     /** A line for the log that says which agent it is about. */

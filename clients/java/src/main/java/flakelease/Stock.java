@@ -102,6 +102,11 @@ final class Stock {
         }
     }
 
+    /** Gives up every value, those that are added later too. It allocates nothing. */
+    void seal() {
+        cursor.set(Long.MAX_VALUE);
+    }
+
     private Range after(long seen) {
         for (Range segment : segments) {
             if (seen < segment.last) {

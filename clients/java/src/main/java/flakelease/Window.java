@@ -2,6 +2,7 @@ package flakelease;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.concurrent.atomic.AtomicLongFieldUpdater;
 
 /** One lease, as the minting threads see it. {@link Generator} says why it is safe. */
 final class Window {
@@ -10,6 +11,9 @@ final class Window {
 
     private static final VarHandle CURSOR;
     private static final VarHandle CHECKED_WALL;
+    /** Sealing must work on a full heap, and the first call through a VarHandle allocates. */
+    private static final AtomicLongFieldUpdater<Window> SEALER =
+            AtomicLongFieldUpdater.newUpdater(Window.class, "cursor");
 
     static {
         try {
@@ -121,14 +125,14 @@ final class Window {
         return Math.min(toCeiling, Times.since(deadline, now.mono));
     }
 
-    /** The tick of the last ID, or {@link Space#NONE}. Only the thread that seals may ask. */
+    /** The tick of the last ID, or {@link Space#NONE}. Nobody may be sealing meanwhile. */
     long lastTick() {
         long seen = cursor;
         return space.tickOf(seen == Space.SEALED ? sealedAt : seen);
     }
 
     void seal() {
-        long found = (long) CURSOR.getAndSet(this, Space.SEALED);
+        long found = SEALER.getAndSet(this, Space.SEALED);
         if (found != Space.SEALED) {
             sealedAt = found;
         }

@@ -26,5 +26,6 @@ package flakelease;
 //             Leaseholder, and their messages
 //   counter   Stock, Meter, Retry, Supply, CounterKeeper  CounterClient, CounterDriver, Registry,
 //                                                         CounterEntry, ClusterRefill
-//   wire      Json, Fields, Answer, Evidence, Endpoints   Http, Credentials, WatchedFile
-//   thread                                                AgentThread, Shared, Counts, Latest
+//   wire      Json, Fields, Answer, Evidence, Endpoints   Requests, Http, HttpReader, Credentials,
+//                                                         WatchedFile
+//   thread                                                AgentThread, Shared, Counts, Latest, Log

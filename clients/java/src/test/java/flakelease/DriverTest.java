@@ -132,7 +132,7 @@ class DriverTest {
             String evidence = node.last("/leases").headers.getFirst("Flakelease-Evidence");
             assertEquals("{\"stamp\":\"stamp\",\"epoch\":" + epoch + "}", evidence);
             assertNull(node.last("/release"));
-            assertTrue(log.has("minting halted (lease_lost)"));
+            eventually("the halt is logged", () -> log.has("minting halted (lease_lost)"));
             assertTrue(log.has("pool default: acquired a lease: workers 7, epoch " + epoch));
         }
     }

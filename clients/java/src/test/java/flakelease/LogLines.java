@@ -8,11 +8,13 @@ import java.util.logging.Logger;
 
 /** Collects what the library logs. */
 final class LogLines extends Handler implements AutoCloseable {
+    volatile Runnable onLine = () -> { };
     private final Logger logger = Logger.getLogger("flakelease");
     private final List<String> lines = new CopyOnWriteArrayList<>();
 
     LogLines() {
         logger.addHandler(this);
+        logger.setUseParentHandlers(false);
     }
 
     boolean has(String part) {
@@ -22,6 +24,12 @@ final class LogLines extends Handler implements AutoCloseable {
     @Override
     public void publish(LogRecord line) {
         lines.add(line.getMessage());
+        onLine.run();
+    }
+
+    @Override
+    public String toString() {
+        return lines.toString();
     }
 
     @Override
@@ -31,6 +39,7 @@ final class LogLines extends Handler implements AutoCloseable {
 
     @Override
     public void close() {
+        logger.setUseParentHandlers(true);
         logger.removeHandler(this);
     }
 }

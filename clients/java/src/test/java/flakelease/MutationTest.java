@@ -98,7 +98,7 @@ class MutationTest {
         return traces;
     }
 
-    private static URL location(Class<?> type) {
+    static URL location(Class<?> type) {
         return type.getProtectionDomain().getCodeSource().getLocation();
     }
 

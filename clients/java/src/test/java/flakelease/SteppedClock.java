@@ -4,6 +4,8 @@ package flakelease;
 final class SteppedClock implements Clock {
     volatile long wallOffsetMs;
     volatile boolean isBroken;
+    /** The agent's thread runs this at each reading of the wall clock. */
+    volatile Runnable onAgentThread = () -> { };
     private volatile long monoOffset = Long.MAX_VALUE - Times.SECOND - System.nanoTime();
 
     /** Moves the monotonic clock just far enough that the next renewal is due, whatever the TTL. */
@@ -13,6 +15,9 @@ final class SteppedClock implements Clock {
 
     @Override
     public long currentTimeMillis() {
+        if (Thread.currentThread().getName().equals("flakelease")) {
+            onAgentThread.run();
+        }
         if (isBroken) {
             throw new IllegalStateException("the clock is broken");
         }
