@@ -58,8 +58,8 @@ fn a_driver_that_is_missing_crashes_or_talks_nonsense_fails_the_run() {
 }
 
 #[test]
-fn a_language_that_met_no_fault_is_named() {
-    let mut command = chaos(&format!("cluster --duration 0s {UNHURRIED}"));
+fn a_driver_mints_over_tls_but_with_no_fault_that_is_no_pass() {
+    let mut command = chaos(&format!("cluster --duration 0s --tls {UNHURRIED}"));
     let (code, text, stderr) = output(command.args(["--driver", &format!("calm={HONEST}")]));
     assert_eq!(code, Some(3), "{text}{stderr}");
     let gaps = text.split("; ").find(|doubt| doubt.starts_with("calm had")).expect(&text);

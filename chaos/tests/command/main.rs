@@ -52,13 +52,13 @@ fn survives(nodes: u8, seed: u8, more: &[&str]) -> Value {
 }
 
 #[test]
-fn a_real_cluster_of_three_repeats_no_id() {
-    survives(3, 1, &[]);
+fn a_real_cluster_of_five_with_tls_repeats_no_id() {
+    survives(5, 2, &["--tls"]);
 }
 
 #[test]
-fn a_real_cluster_of_five_with_tls_and_a_driver_repeats_no_id() {
-    let json = survives(5, 2, &["--tls", "--driver", &format!("driven={}", drivers::HONEST)]);
+fn a_real_cluster_of_three_with_a_driver_repeats_no_id() {
+    let json = survives(3, 1, &["--driver", &format!("driven={}", drivers::HONEST)]);
     let shares = ["rust", "driven"].map(|name| &json["languages"][name]);
     for figure in ["ids", "counter_values", "handovers", "pauses", "kills", "clock_steps"] {
         assert!(shares.iter().all(|share| share[figure].as_u64() > Some(0)), "{json}");
