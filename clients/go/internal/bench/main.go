@@ -25,8 +25,9 @@ const (
 	// A round is tried this often, until its threads start together.
 	tries = 2
 	// A thread that is this late, or a paced call that took this long, was interrupted.
-	interrupted = 2 * time.Microsecond
-	workerCap   = 4_096_000
+	interrupted   = 2 * time.Microsecond
+	sustainRounds = 3
+	workerCap     = 4_096_000
 )
 
 type generator interface{ NextID() (int64, error) }
@@ -44,10 +45,12 @@ func main() {
 		printCosts("paced, 10,000 a second", threads, compare(contenders, threads, 61, paced(100*time.Microsecond)))
 		printCosts("paced, 1,000 a second", threads, compare(contenders, threads, 15, paced(time.Millisecond)))
 	}
-	fmt.Println("\n| sustained, 1 worker | M IDs/s | of the cap | allocations a call |\n|---|--:|--:|--:|")
+	fmt.Println("\n| sustained, 1 worker | M IDs/s | of the cap | allocations a call | locked, of the cap |\n|---|--:|--:|--:|--:|")
 	for threads := 1; threads <= 2; threads++ {
 		rate, allocations := sustain(agent, threads)
-		fmt.Printf("| threads: %d | %.3f | %.3f | %.5f |\n", threads, rate/1e6, rate/workerCap, allocations)
+		peerRate, _ := sustain(new(locked), threads)
+		fmt.Printf("| threads: %d | %.3f | %.3f | %.5f | %.3f |\n", threads, rate/1e6, rate/workerCap, allocations,
+			peerRate/workerCap)
 	}
 }
 
@@ -105,13 +108,13 @@ func paced(interval time.Duration) measure {
 	}
 }
 
-// sustain gives the median rate over five seconds of minting flat out, and the allocations for each
+// sustain gives the median rate over several seconds of minting flat out, and the allocations for each
 // call, those of this harness included.
 func sustain(g generator, threads int) (perSecond, allocations float64) {
 	var before, after runtime.MemStats
 	var rates []float64
 	runtime.ReadMemStats(&before)
-	for range 5 {
+	for range sustainRounds {
 		started := time.Now()
 		together(threads, func() float64 {
 			for range workerCap / threads {
@@ -122,7 +125,7 @@ func sustain(g generator, threads int) (perSecond, allocations float64) {
 		rates = append(rates, workerCap/time.Since(started).Seconds())
 	}
 	runtime.ReadMemStats(&after)
-	return median(rates), float64(after.Mallocs-before.Mallocs) / (5 * workerCap)
+	return median(rates), float64(after.Mallocs-before.Mallocs) / (sustainRounds * workerCap)
 }
 
 // together starts work on several threads at once, and adds up the results. It says whether they
