@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+/// The thread of each agent that takes only batches, and the one that takes only single IDs.
+pub(crate) const BATCH_THREAD: u8 = 0;
+pub(crate) const SINGLE_THREAD: u8 = 2;
+
 /// It is empty in a run with no driver.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Languages {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::agent_id::AgentId;
 use crate::history::History;
-use crate::languages::Hit;
+use crate::languages::{BATCH_THREAD, Hit, SINGLE_THREAD};
 
 /// One language's part in a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -19,6 +19,9 @@ pub(crate) struct Share {
     pub pauses: u64,
     pub kills: u64,
     pub clock_steps: u64,
+    /// One of the two ways to mint, if only the other gave IDs.
+    #[serde(skip)]
+    pub unused_call: Option<&'static str>,
 }
 
 impl Share {
@@ -41,7 +44,13 @@ pub(super) fn shares(history: &History, receivers: &[AgentId]) -> BTreeMap<Strin
         let is_its = |agent: AgentId| languages.of(agent.slot) == Some(name);
         let minted = bursts.all().iter().filter(|burst| is_its(burst.source.agent));
         let taken = history.counting.taken.iter().filter(|taken| is_its(taken.agent));
+        let has_minted = |thread| minted.clone().any(|burst| burst.source.thread == thread);
         Share {
+            unused_call: match [BATCH_THREAD, SINGLE_THREAD].map(has_minted) {
+                [false, true] => Some("batches"),
+                [true, false] => Some("single IDs"),
+                _ => None,
+            },
             ids: minted.flat_map(|burst| bursts.runs(burst)).map(|run| run.count()).sum(),
             counter_values: taken.map(|taken| taken.values.count()).sum(),
             handovers: receivers.iter().filter(|agent| is_its(**agent)).count() as u64,
@@ -57,7 +66,8 @@ pub(super) fn shares(history: &History, receivers: &[AgentId]) -> BTreeMap<Strin
 pub(super) fn gaps(shares: &BTreeMap<String, Share>) -> impl Iterator<Item = String> {
     shares.iter().filter_map(|(name, share)| {
         let missing = share.figures().into_iter().filter(|(count, _)| *count == 0);
-        let missing: Vec<_> = missing.map(|(_, what)| what).collect();
+        let missing: Vec<_> =
+            share.unused_call.into_iter().chain(missing.map(|(_, what)| what)).collect();
         (!missing.is_empty()).then(|| format!("{name} had no {}", missing.join(", no ")))
     })
 }

@@ -106,13 +106,14 @@ fn each_language_has_its_own_figures_and_a_gap_in_them_is_no_pass() {
     history.languages.by_slot = ["rust", "go"].map(Into::into).into();
     history.languages.hits = vec![(0, Hit::Pause), (0, Hit::Pause), (1, Hit::Kill)];
     let findings = check(&history);
-    assert_eq!(findings.languages["rust"], Share { ids: 2, pauses: 2, ..Share::default() });
-    assert_eq!(
-        findings.languages["go"],
-        Share { ids: 1, handovers: 1, kills: 1, ..Share::default() }
-    );
+    let batches = Share { unused_call: Some("single IDs"), ..Share::default() };
+    assert_eq!(findings.languages["rust"], Share { ids: 2, pauses: 2, ..batches });
+    assert_eq!(findings.languages["go"], Share { ids: 1, handovers: 1, kills: 1, ..batches });
     assert_eq!(findings.verdict(), Verdict::Inconclusive);
-    assert_eq!(findings.doubts()[0], "go had no counter values, no pauses, no clock steps");
+    assert_eq!(
+        findings.doubts()[0],
+        "go had no single IDs, no counter values, no pauses, no clock steps"
+    );
 }
 
 #[test]

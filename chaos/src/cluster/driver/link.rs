@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::protocol::{Answer, CA_FILE, Request, TOKEN_FILE};
+use super::protocol::{Answer, CA_FILE, Request, Stage, TOKEN_FILE};
 use crate::cluster::machine::Machine;
 use crate::cluster::mixed::Driver;
 use crate::cluster::wire::FromChild;
@@ -29,6 +29,7 @@ const QUOTED_CHARS: usize = 120;
 pub(super) struct Link {
     requests: Mutex<ChildStdin>,
     inbox: Arc<Inbox>,
+    stage: Mutex<Stage>,
     _guard: Child,
 }
 
@@ -55,12 +56,17 @@ impl Link {
         let inbox = Arc::new(Inbox { machine: machine.clone(), name: driver.name.clone(), open });
         let reader = Arc::clone(&inbox);
         thread::spawn(move || reader.deliver(answers, child));
-        Ok(Self { requests: Mutex::new(requests), inbox, _guard: guard })
+        Ok(Self { requests: requests.into(), inbox, stage: Stage::Open.into(), _guard: guard })
     }
 
     /// Each tag is for one thread at a time. If no proper answer comes, this never returns.
     pub(super) fn ask(&self, tag: u8, request: &Request<'_>) -> Answer {
-        let (sender, receiver) = sync_channel(1);
+        match request {
+            Request::Connect { .. } => *lock(&self.stage) = Stage::Open,
+            Request::Close => *lock(&self.stage) = Stage::Closing,
+            _ => {}
+        }
+        let (asked, (sender, receiver)) = (*lock(&self.stage), sync_channel(1));
         *lock(&self.inbox.open[usize::from(tag)]) = Some(sender);
         // The thread that reads the answers finds a driver that has ended.
         let _ = lock(&self.requests).write_all(format!("{tag} {request}\n").as_bytes());
@@ -68,7 +74,11 @@ impl Link {
         let Some(line) = (0..ANSWER_SECONDS).find_map(second) else {
             self.inbox.fail(format_args!("did not answer `{request}` within {ANSWER_SECONDS}s"))
         };
-        request.read_answer(&line).unwrap_or_else(|error| {
+        if matches!(request, Request::Close) {
+            *lock(&self.stage) = Stage::Closed;
+        }
+        let answer = request.read_answer(&line).and_then(|it| it.at(asked, *lock(&self.stage)));
+        answer.unwrap_or_else(|error| {
             self.inbox.fail(format_args!("answered `{request}` with {}: {error}", quoted(&line)))
         })
     }

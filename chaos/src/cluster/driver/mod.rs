@@ -31,6 +31,7 @@ use super::mixed::Driver;
 use crate::agent_id::AgentId;
 use crate::counting::COUNTERS;
 use crate::ids::Run;
+use crate::languages::{BATCH_THREAD, SINGLE_THREAD};
 use crate::mutex::lock;
 use crate::plan::Rng;
 use crate::rig::observe::Reporter;
@@ -101,7 +102,7 @@ impl Client for Driven<'_> {
 
     fn mint(&self, thread: u8, rng: &mut Rng) -> Minted {
         // One thread takes batches, one takes single IDs, and one does both.
-        let request = match thread == 0 || (thread == 1 && rng.random()) {
+        let request = match thread == BATCH_THREAD || (thread != SINGLE_THREAD && rng.random()) {
             true => Request::Batch(rng.random_range(1..=BATCH.max(2 * self.most_in_a_row))),
             false => Request::Next(rng.random_range(1..=self.most_in_a_row)),
         };

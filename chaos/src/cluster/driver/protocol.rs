@@ -48,6 +48,24 @@ pub(super) struct Answer {
     pub halt: Option<Activity>,
 }
 
+/// How far an agent's `close` has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Open,
+    Closing,
+    Closed,
+}
+
+impl Answer {
+    /// Refuses an answer that no agent could give, between these two stages.
+    pub(super) fn at(self, asked: Stage, answered: Stage) -> Result<Self> {
+        let is_gone = self.halt == Some(Activity::Gone);
+        ensure!(!is_gone || answered != Stage::Open, "nobody has closed the agent");
+        ensure!(self.runs.is_empty() || asked != Stage::Closed, "the agent was closed by then");
+        Ok(self)
+    }
+}
+
 impl fmt::Display for Request<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -131,6 +149,16 @@ mod tests {
         let runs = vec![Run { first: 7, last: 9 }, Run { first: 7, last: 7 }];
         assert_eq!(answer, Answer { runs, halt: Some(Activity::LeaseLost) });
         assert_eq!(Request::Values("a", 2).read_answer("none 5-5").unwrap().runs.len(), 1);
+    }
+
+    #[test]
+    fn an_agent_shuts_down_only_when_told_and_then_gives_nothing_more() {
+        use Stage::*;
+        let fits = |line, asked, answered| {
+            Request::Next(2).read_answer(line).unwrap().at(asked, answered).is_ok()
+        };
+        assert!(!fits("shut_down", Open, Open) && fits("shut_down 1-1", Open, Closing));
+        assert!(!fits("ok 1-2", Closed, Closed) && fits("ok 1-2", Closing, Closed));
     }
 
     #[test]
