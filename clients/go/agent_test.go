@@ -1,7 +1,6 @@
 package flakelease_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -135,7 +134,7 @@ func TestARefusedCloneDropsItsValuesAndReleasesNothing(t *testing.T) {
 
 func TestAnAgentHaltsAtItsDeadlineAndResumesWithARenewal(t *testing.T) {
 	t.Parallel()
-	var log bytes.Buffer
+	var log testkit.Log
 	node, clock := newMock(t).override("renew", answer(503, "")), new(testkit.HurriedClock)
 	config := configFor(node)
 	config.Clock, config.Token, config.Logger = clock, "secret", slog.New(slog.NewTextHandler(&log, nil))
@@ -149,9 +148,10 @@ func TestAnAgentHaltsAtItsDeadlineAndResumesWithARenewal(t *testing.T) {
 		t.Errorf("got %+v", status)
 	}
 	testkit.Must(t, agent.Close())
+	testkit.Eventually(t, "the log is written", func() bool { return strings.Contains(log.String(), "resumed") })
 	want := `(?s)msg="acquired a lease" pool=default workers=3 epoch=1\n.*` +
 		`level=WARN msg="minting halted" pool=default cause=lease_expired .*msg="minting resumed"`
-	if !regexp.MustCompile(want).Match(log.Bytes()) || strings.Contains(log.String(), "secret") {
+	if !regexp.MustCompile(want).MatchString(log.String()) || strings.Contains(log.String(), "secret") {
 		t.Errorf("the log is:\n%s", &log)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"flakelease/internal/driver"
 	"flakelease/internal/lease"
 	"flakelease/internal/mint"
+	"flakelease/internal/report"
 	"flakelease/internal/transport"
 	"flakelease/internal/wire"
 )
@@ -63,8 +64,22 @@ type Config struct {
 	TokenFile string
 
 	// Logger gets the agent's log. If nil, it is what slog.Default gives when the agent starts.
+	// It is called from a goroutine of its own. If it falls far behind, lines are dropped.
 	Logger *slog.Logger
 }
+
+// Format prints the settings for package fmt, with Token hidden.
+func (c Config) Format(f fmt.State, verb rune) {
+	if c.Token != "" {
+		c.Token = "(hidden)"
+	}
+	// This type has no methods, so printing it does not come back here.
+	type config Config
+	fmt.Fprintf(f, fmt.FormatString(f, verb), config(c))
+}
+
+// LogValue gives the settings for package slog, with Token hidden.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v", c)) }
 
 // Clock is a source of time. Supply your own to test what happens when clocks step, drift or freeze.
 // Many goroutines call it at once.
@@ -84,8 +99,9 @@ func (c Config) settings() (s driver.Settings, err error) {
 		CounterReserve:  max(cmp.Or(c.CounterReserve, defaultCounterReserve), 0),
 		MaxBackwardStep: max(cmp.Or(c.MaxBackwardStep, mint.DefaultBackwardStep), 0),
 		Clock:           c.Clock,
+		LogQueue:        new(report.LogQueue),
 	}
-	s.Log = cmp.Or(c.Logger, slog.Default()).With("pool", s.Pool)
+	s.Log = s.LogQueue.Wrap(cmp.Or(c.Logger, slog.Default()).With("pool", s.Pool))
 	switch {
 	case !wire.IsName(s.Pool):
 		return s, fmt.Errorf("%.128q is not a pool's name: %s", s.Pool, nameRule)

@@ -28,6 +28,8 @@ const (
 	longestSleep = 100 * time.Millisecond
 	// During an outage, the agent warns at most this often.
 	betweenWarnings = time.Minute
+	// Shutdown gives the logger this long for its last lines, since the process may exit next.
+	flushLimit = 100 * time.Millisecond
 )
 
 // Settings are an agent's, once they have been checked.
@@ -39,7 +41,9 @@ type Settings struct {
 	CountersOnly                    bool
 	CounterReserve, MaxBackwardStep time.Duration
 	Clock                           clock.Source
-	Log                             *slog.Logger
+	// Log writes through LogQueue.
+	Log      *slog.Logger
+	LogQueue *report.LogQueue
 	// IsAwaited says that a caller waits for Connected, and needs no warnings until then.
 	IsAwaited bool
 }
@@ -52,11 +56,10 @@ type Driver struct {
 	Connected chan *wire.Failure
 
 	settings Settings
-	// stopping ends at Shutdown. Then sealed is closed when minting has ended, and done when the
-	// lease is handed back.
-	stopping     context.Context
-	stop         context.CancelFunc
-	sealed, done chan struct{}
+	// stopping ends at Shutdown. Then done is closed when the lease is handed back.
+	stopping context.Context
+	stop     context.CancelFunc
+	done     chan struct{}
 	// requests ends those that are still under way when the agent ends.
 	requests context.Context
 }
@@ -75,7 +78,6 @@ func Start(settings Settings) (*Driver, error) {
 		Registry:  NewRegistry(),
 		Connected: make(chan *wire.Failure, 1),
 		settings:  settings,
-		sealed:    make(chan struct{}),
 		done:      make(chan struct{}),
 	}
 	d.stopping, d.stop = context.WithCancel(context.Background())
@@ -93,8 +95,6 @@ func (d *Driver) run(holder *lease.Holder) {
 	counters := newCounterDriver(d, counter.NewKeeper(d.settings.CounterReserve))
 	if d.settings.CountersOnly {
 		counters.run()
-		holder.Generator.Finish()
-		close(d.sealed)
 	} else {
 		var running sync.WaitGroup
 		running.Add(1)
@@ -108,20 +108,27 @@ func (d *Driver) run(holder *lease.Holder) {
 	d.Shared.Publish()
 }
 
-// Shutdown ends minting, and then waits for the release until ctx ends.
+// Shutdown ends minting, and then waits for the release until ctx ends. It relies on none of the
+// agent's goroutines, which may be stuck in the user's clock, or may be the caller.
 func (d *Driver) Shutdown(ctx context.Context) error {
+	d.Shared.Minter.Generator.Finish()
 	d.stop()
-	<-d.sealed
+	giveUp := time.NewTimer(lease.ReleaseLimit)
+	defer giveUp.Stop()
 	select {
 	case <-d.done:
+	case <-giveUp.C:
 	case <-ctx.Done():
+		select {
+		case <-d.done:
+		default:
+			return ctx.Err()
+		}
 	}
-	select {
-	case <-d.done:
-		return nil
-	default:
-		return ctx.Err()
-	}
+	ctx, cancel := context.WithTimeout(ctx, flushLimit)
+	defer cancel()
+	d.settings.LogQueue.Flush(ctx)
+	return nil
 }
 
 // LikeliestCause says why the agent is not ready.

@@ -57,7 +57,6 @@ func (d *leaseDriver) run() {
 		case <-stop:
 			stop, giveUp = nil, time.After(lease.ReleaseLimit)
 			d.holder.Stop(d.Shared.Minter.Now())
-			close(d.sealed)
 		case <-giveUp:
 			return
 		case ended := <-d.ended:

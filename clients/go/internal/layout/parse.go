@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"flakelease/internal/clock"
+	"flakelease/internal/exact"
 )
 
 const (
@@ -92,8 +93,8 @@ func (l Layout) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads the form that the cluster uses, and refuses an impossible layout.
 func (l *Layout) UnmarshalJSON(data []byte) (err error) {
 	var form wireForm
-	if err := json.Unmarshal(data, &form); err != nil {
-		return err
+	if err := exact.Decode(data, &form); err != nil {
+		return fmt.Errorf("cannot read the layout: %w", err)
 	}
 	if form.Origin == nil {
 		return errors.New("the layout has no origin_ms")

@@ -18,18 +18,21 @@ package mint
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"flakelease/internal/clock"
 	"flakelease/internal/wire"
 )
 
-// Generator holds one agent's leases, one after another. Any goroutine may mint and check. Only
-// one at a time may change the lease, or call LastUsed.
+// Generator holds one agent's leases, one after another. Any goroutine may mint, check and
+// Finish. Only one at a time may change the lease in other ways.
 type Generator struct {
 	current atomic.Pointer[Window]
 	// finished is set once no lease will follow.
 	finished atomic.Bool
+	// mu orders installing, sealing and reading what sealing found. No mint takes it.
+	mu sync.Mutex
 }
 
 // Current gives the latest lease, or nil before the first.
@@ -64,7 +67,8 @@ func (g *Generator) Explain(halt Halt) Halt {
 	return halt
 }
 
-// Install replaces the lease. The keeper has checked its workers and its layout.
+// Install replaces the lease. The keeper has checked its workers and its layout. After Finish, the
+// new lease is sealed before any mint can see it.
 func (g *Generator) Install(lease *wire.Lease, deadline clock.Mono) {
 	l := lease.Layout
 	w := &Window{
@@ -80,6 +84,11 @@ func (g *Generator) Install(lease *wire.Lease, deadline clock.Mono) {
 	w.epoch.Store(lease.Epoch)
 	w.ceiling.Store(uint64(l.RoundDown(lease.NotAfter)))
 	w.deadline.Store(uint64(deadline))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.finished.Load() {
+		w.seal()
+	}
 	if old := g.Current(); old != nil {
 		old.seal()
 		w.above = old.above
@@ -109,6 +118,8 @@ func (g *Generator) Adopt(lease *wire.Lease, deadline clock.Mono) {
 
 // Seal ends minting under the present lease, for good.
 func (g *Generator) Seal() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if w := g.Current(); w != nil {
 		w.seal()
 	}
@@ -123,6 +134,8 @@ func (g *Generator) Finish() {
 // LastUsed gives the time in the last ID of the present lease, or nil if it has none. That is
 // final only once the lease is sealed.
 func (g *Generator) LastUsed() *clock.Wall {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if w := g.Current(); w != nil {
 		if tick, used := w.lastTick(); used {
 			at := w.Layout.TimeOf(tick)

@@ -98,3 +98,15 @@ func TestAShortcutNeedsADistantDeadlineAndEndsSoon(t *testing.T) {
 		}
 	}
 }
+
+func TestALeaseThatComesAfterTheFinishStaysSealed(t *testing.T) {
+	for _, g := range []*Generator{new(Generator), minterFor(time.Hour, time.Hour).Generator} {
+		g.Finish()
+		now := clock.System()
+		g.Install(&wire.Lease{Epoch: 2, Workers: []uint32{4}, NotAfter: now.Wall.Add(time.Hour), Layout: layout.Twitter},
+			now.Mono.Add(time.Hour))
+		if _, run, halt := g.Claim(1, clock.System); halt.Cause != ShutDown || g.LastUsed() != nil {
+			t.Errorf("got %+v and %+v, and the last use is %v", run, halt, g.LastUsed())
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"flakelease/internal/clock"
+	"flakelease/internal/exact"
 	"flakelease/internal/layout"
 )
 
@@ -55,7 +56,7 @@ func (a Answer) Released() *Failure {
 		Epoch uint64 `json:"epoch"`
 		Open  bool   `json:"open"`
 	}
-	return a.read(func(body []byte) error { return decode(body, &validity, "epoch", "open") })
+	return a.read(func(body []byte) error { return exact.Decode(body, &validity, "epoch", "open") })
 }
 
 // Segment reads the answer to a request for a segment.
@@ -69,7 +70,7 @@ func (a Answer) Segment() (segment Segment, failure *Failure) {
 
 // Contacted reads the answer to a request that only shows evidence.
 func (a Answer) Contacted() *Failure {
-	return a.read(func(body []byte) error { return decode(body, &struct{}{}) })
+	return a.read(func(body []byte) error { return exact.Decode(body, &struct{}{}) })
 }
 
 // Lease is the right to mint IDs on some workers, with times from NotBefore up to NotAfter.
@@ -92,7 +93,7 @@ func readLease(body []byte) (*Lease, error) {
 		// The decoder would read a null in a list of numbers as worker 0.
 		Workers []*uint32 `json:"workers"`
 	}
-	err := decode(body, &answer, "pool", "epoch", "workers", "holder", "not_before_ms", "not_after_ms",
+	err := exact.Decode(body, &answer, "pool", "epoch", "workers", "holder", "not_before_ms", "not_after_ms",
 		"ttl_ms", "layout")
 	if err != nil {
 		return nil, err
@@ -119,7 +120,7 @@ func readSegment(body []byte) (segment Segment, err error) {
 		Count   uint64      `json:"count"`
 		MaxRate *string     `json:"max_rate"`
 	}
-	if err := decode(body, &answer, "first", "count"); err != nil {
+	if err := exact.Decode(body, &answer, "first", "count"); err != nil {
 		return Segment{}, err
 	}
 	segment.Count = answer.Count
@@ -140,19 +141,4 @@ func perDay(rate string) (uint64, error) {
 		return 0, fmt.Errorf("%.40q is not a rate", rate)
 	}
 	return count * (secondsInDay / seconds), nil
-}
-
-// decode reads a JSON object. A field that is missing must not pass for a zero: a floor of zero
-// would reach into the window of the worker's last holder.
-func decode(body []byte, into any, required ...string) error {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(body, &fields); err != nil || fields == nil {
-		return errors.New("it is not a JSON object")
-	}
-	for _, name := range required {
-		if value := string(fields[name]); value == "" || value == "null" {
-			return fmt.Errorf("it has no %s", name)
-		}
-	}
-	return json.Unmarshal(body, into)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"flakelease/internal/clock"
+	"flakelease/internal/exact"
 )
 
 // Code is the cause of a refusal, as the cluster spells it.
@@ -68,7 +69,7 @@ func readRefusal(body []byte) *Failure {
 		Error json.RawMessage `json:"error"`
 	}
 	var refusal Failure
-	if decode(body, &answer, "error") != nil || decode(answer.Error, &refusal, "code", "message") != nil {
+	if exact.Decode(body, &answer, "error") != nil || exact.Decode(answer.Error, &refusal, "code", "message") != nil {
 		return nil
 	}
 	return &refusal
