@@ -90,7 +90,7 @@ pub(crate) static SABOTAGES: &[Sabotage] = &[
     sabotage("keep-token", &[RotateToken], Check::Clones).under(Kind::Clone),
     sabotage("use-old-reply", &[ReplyAges], Check::Clones).under(Kind::Clone),
     sabotage("claim-lost-window", &[DropClaim], Check::Evidence).under(Kind::Clone),
-    sabotage("ack-before-sync", &[AckAfterSync], Check::Durable).under(Kind::PowerCut),
+    sabotage("ack-before-sync", &[AckAfterSync], Check::Durable).under(Kind::PowerCutAll),
     sabotage("forget-vote", &[SaveVote], Check::Durable).under(Kind::KillFollower),
     sabotage("leader-restore", &[LeaderStandsAgain], Check::Leaders).under(Kind::PowerCut),
     sabotage("fixed-vote-timeout", &[VotesWaitForDisks], Check::Available)

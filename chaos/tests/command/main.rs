@@ -5,6 +5,7 @@ mod drivers;
 mod orphans;
 
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -40,6 +41,9 @@ fn verdict_of(command: &mut Command, expected: &str, code: i32) -> Value {
 }
 
 fn survives(nodes: u8, seed: u8, more: &[&str]) -> Value {
+    // Two such runs are 25 busy processes, and on two cores neither would make progress.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
     let words = format!("cluster --nodes {nodes} --duration 12s --seed {seed} {UNHURRIED}");
     let json = verdict_of(chaos(&words).args(more), "pass", 0);
     assert_eq!(json["duplicates"], 0);
