@@ -2,7 +2,7 @@
 //!
 //! They run the real generator under a lease that nobody granted. Their IDs can collide with
 //! those of any other process, so keep them out of production. Any name is a counter that starts
-//! at 1, and has no gaps.
+//! at 1, and has no gaps unless threads race for its values.
 //!
 //! ```
 //! use std::time::Duration;
