@@ -28,6 +28,15 @@ fn the_same_seed_gives_the_same_history() {
 }
 
 #[test]
+fn logging_a_seed_does_not_change_its_history() {
+    let log = tracing_subscriber::fmt().with_env_filter("flakelease=debug");
+    let run = || simulate(1, Rules::default());
+    assert!(
+        tracing::subscriber::with_default(log.with_writer(std::io::sink).finish(), run) == run()
+    );
+}
+
+#[test]
 fn each_sabotage_of_raft_and_storage_is_caught_by_its_own_check() {
     let missed = SABOTAGES.iter().filter(|it| !it.suits(Engine::Sim)).filter(|sabotage| {
         let rules = Rules(Some(sabotage));

@@ -17,6 +17,7 @@ use tower_service::Service;
 
 use crate::mutex::lock;
 use crate::network::Party;
+use crate::origin::START;
 use crate::rig::relay::{Broken, HttpReply, Port, Relay};
 use crate::rig::state::Shared;
 
@@ -75,11 +76,13 @@ impl Network for Wires {
             let (head, body) =
                 axum::http::Request::<reqwest::Body>::try_from(request)?.into_parts();
             let body = Bytes::copy_from_slice(body.as_bytes().unwrap_or_default());
-            let (shared, from, path) = (&relay.shared, relay.from, head.uri.path());
-            tracing::debug!("{} {from:?} asks n{node} {path} {}", shared.now(), describe(&body));
+            let (from, path) = (relay.from, head.uri.path());
+            // A reading of the monotonic clock would move it, and so change the seed's history.
+            let now = || relay.shared.clock.wall().since(START);
+            tracing::debug!("{:?} {from:?} asks n{node} {path} {}", now(), describe(&body));
             let outcome = timeout(time_limit, relay.carry(head, body)).await;
             let answer = || outcome.as_ref().map(|it| it.as_ref().map(|(.., body)| describe(body)));
-            tracing::debug!("{} {from:?} hears n{node} {:?}", shared.now(), answer());
+            tracing::debug!("{:?} {from:?} hears n{node} {:?}", now(), answer());
             match outcome {
                 Ok(Ok((status, headers, body))) => {
                     let mut response = axum::http::Response::new(body);
