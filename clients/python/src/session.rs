@@ -75,7 +75,7 @@ impl Session {
         &self.0.agent
     }
 
-    /// The agent, unless a fork has come since Python got this session.
+    /// The agent, unless this process is a fork of the one that started it.
     pub(crate) fn own_agent(&self) -> Result<&Agent, Fault> {
         if self.0.is_inherited() { Err(MintError::Forked.into()) } else { Ok(self.agent()) }
     }
